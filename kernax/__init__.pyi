@@ -1,0 +1,9 @@
+from . import kernels as kernels
+from . import losses as losses
+from .operators.functions import diagonal as diagonal
+from .operators.functions import gram as gram
+from .operators.functions import matvec as matvec
+from .problems.solution import ConvergenceWarning as ConvergenceWarning
+from .problems.solution import History as History
+from .problems.solution import Solution as Solution
+from .problems.solution import Status as Status

@@ -1,0 +1,90 @@
+"""Small operations on arrays, and on pytrees of arrays that share a leading axis of rows."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import Tracer
+
+type_of = jnp.result_type
+
+Point = Any  # an array, or a pytree of arrays
+Points = Any  # the same, with a leading axis of rows on every leaf
+Real = Any  # a Python number or an array, of NumPy or JAX
+DType = Any
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_float_array(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def float_type(*trees: Any) -> np.dtype:
+    """The type to work in: that of the first tree with floats, and at least float32."""
+    for tree in trees:
+        if types := [leaf.dtype for leaf in jax.tree.leaves(tree) if is_float_array(leaf)]:
+            return type_of(*types, np.float32)
+    return type_of(float)
+
+
+def epsilon(dtype: DType) -> float:
+    return float(np.finfo(dtype).eps)
+
+
+def cast(tree: Any, dtype: DType) -> Any:
+    """Give every float array one type. Python floats already follow the arrays they meet."""
+    return jax.tree.map(
+        lambda a: a.astype(dtype) if is_float_array(a) and a.dtype != dtype else a, tree
+    )
+
+
+def count_rows(X: Points) -> int:
+    return len(jax.tree.leaves(X)[0])
+
+
+def row_width(X: Points) -> int:
+    return sum(math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(X))
+
+
+def take_rows(X: Points, index: Any) -> Points:
+    return jax.tree.map(lambda a: jnp.take(a, index, axis=0, mode="clip"), X)
+
+
+def slice_rows(X: Points, start: Real, size: int) -> Points:
+    """`size` rows from `start`, or the last `size` rows if those would run past the end."""
+    return jax.tree.map(
+        lambda a: lax.dynamic_slice_in_dim(a, start, size, allow_negative_indices=False), X
+    )
+
+
+def by_row(values: Array, like: Array) -> Array:
+    """One value a row, shaped to broadcast against an n or n × c array."""
+    return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
+
+
+def flagged_first(flag: Array) -> Array:
+    """A permutation that brings the flagged entries to the front, in order, without a sort."""
+    index = jnp.arange(len(flag), dtype=jnp.int32)
+    flagged = jnp.cumsum(flag, dtype=jnp.int32)
+    place = jnp.where(flag, flagged - 1, flagged[-1] + index - flagged)
+    return jnp.zeros_like(index).at[place].set(index, unique_indices=True, mode="promise_in_bounds")
+
+
+def choose(condition: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
+
+
+def dot(a: Real, b: Real) -> Array:
+    """A matrix product in full precision, which accelerators give only when asked."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def divide(a: Real, b: Real) -> Array:
+    """a / b, and 0 where b is 0, with finite gradients."""
+    return jnp.where(b == 0, 0, a / jnp.where(b == 0, 1, b))

@@ -1,0 +1,176 @@
+"""A kernel matrix that is never stored: its blocks and products are computed in tiles."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from kernax.core.arrays import (
+    DType,
+    Points,
+    Real,
+    by_row,
+    cast,
+    count_rows,
+    dot,
+    flagged_first,
+    slice_rows,
+    take_rows,
+)
+from kernax.kernels.base import Kernel
+from kernax.operators.blocks import Embedded, block, embed, needs_care
+
+TILE_ENTRIES = 2**19  # a tile this large stays in cache and still keeps every core busy
+TILE_COLUMNS = 256
+
+
+class KernelMatrix(eqx.Module):
+    """k(X, Y). A `rough` one has float32 blocks and no guard against cancellation.
+
+    Solvers use rough blocks to find their way; no certificate rests on them.
+    """
+
+    kernel: Kernel
+    rows: Embedded
+    columns: Embedded
+    dtype: DType = eqx.field(static=True)
+    rough: bool = eqx.field(static=True)
+
+    @staticmethod
+    def of(kernel: Kernel, X: Points, Y: Points, dtype: DType, rough: bool = False) -> Any:
+        """k(X, Y), or k(X, X) if Y is None."""
+        sets = embed(kernel, (X,) if Y is None else (X, Y))
+        dtype = np.dtype("float32" if rough else dtype)
+        kernel, sets = cast((kernel, sets), dtype)
+        return KernelMatrix(kernel, sets[0], sets[-1], dtype, rough)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return count_rows(self.rows), count_rows(self.columns)
+
+    def take(self, rows: Array | None = None, columns: Array | None = None) -> "KernelMatrix":
+        """The submatrix at these row and column numbers; None keeps them all."""
+        return dataclasses.replace(
+            self,
+            rows=self.rows if rows is None else take_rows(self.rows, rows),
+            columns=self.columns if columns is None else take_rows(self.columns, columns),
+        )
+
+    def dense(self) -> Array:
+        """The whole matrix, stored."""
+        n, m = self.shape
+        height = _even(n, max(8, 4 * TILE_ENTRIES // m))
+        return self._by_row_tiles(
+            lambda rows: self._tile(rows, self.columns, lambda K: K),
+            jnp.zeros((n, m), self.dtype),
+            height,
+            n,
+        )
+
+    def times(self, v: Array, row_count: Real = None) -> Array:
+        """K·v, skipping the columns where v is zero, and rows past `row_count`, if given.
+
+        The rows that are skipped hold zero or their true value. There is no reverse derivative.
+        """
+        n, m = self.shape
+        height, width = _tile_shape(n, m)
+        if (height, width) == (n, m) and m <= 2 * TILE_COLUMNS:
+            return self._tile_product(self.rows, self.columns, v)
+        used = (v != 0).reshape(m, -1).any(axis=1)
+        order = jnp.pad(flagged_first(used), (0, -m % width))
+        columns = take_rows(self.columns, order)
+        v = jnp.where(by_row(jnp.arange(len(order)) < m, v), take_rows(v, order), 0)
+
+        def row_tile(rows: Embedded) -> Array:
+            def add(tile: Array, total: Array) -> Array:
+                part = slice_rows((columns, v), tile * width, width)
+                return total + self._tile_product(rows, *part)
+
+            zero = jnp.zeros((height, *v.shape[1:]), v.dtype)
+            return lax.fori_loop(0, -(-used.sum() // width), add, zero)
+
+        out = jnp.zeros((n, *v.shape[1:]), v.dtype)
+        return self._by_row_tiles(row_tile, out, height, n if row_count is None else row_count)
+
+    def __matmul__(self, v: Array) -> Array:
+        """K·v, with derivatives of any order in memory linear in the rows and columns."""
+        return _product(self, v)
+
+    def _checkpointed_product(self, v: Array) -> Array:
+        n, m = self.shape
+        height, width = _tile_shape(n, m)
+        v = jnp.pad(v, [(0, -m % width)] + [(0, 0)] * (v.ndim - 1))
+        column_tiles = _stack_tiles((self.columns, v), m, width)
+
+        @jax.checkpoint
+        def row_tile(rows: Embedded) -> Array:
+            @jax.checkpoint
+            def add(total: Array, part: Any) -> tuple[Array, None]:
+                return total + self._tile_product(rows, *part), None
+
+            return lax.scan(add, jnp.zeros((height, *v.shape[1:]), v.dtype), column_tiles)[0]
+
+        return lax.map(row_tile, _stack_tiles(self.rows, n, height)).reshape(-1, *v.shape[1:])[:n]
+
+    def _by_row_tiles(
+        self, compute: Callable[[Embedded], Array], out: Array, height: int, row_count: Real
+    ) -> Array:
+        if height == len(out):
+            return compute(self.rows)
+
+        def fill(tile: Array, out: Array) -> Array:
+            # The last tile overlaps the one before it, which saves padding.
+            values = compute(slice_rows(self.rows, tile * height, height))
+            return lax.dynamic_update_slice_in_dim(out, values, tile * height, 0)
+
+        return lax.fori_loop(0, -(-row_count // height), fill, out)
+
+    def _tile_product(self, rows: Embedded, columns: Embedded, v: Array) -> Array:
+        w = v.astype(self.dtype)
+        # XLA fuses a sum with the block before it, and a matrix-vector product it does not.
+        if w.size == len(w):
+            product = self._tile(rows, columns, lambda K: jnp.sum(K * w.reshape(1, -1), axis=1))
+        else:
+            product = self._tile(rows, columns, lambda K: dot(K, w))
+        return product.reshape(-1, *v.shape[1:]).astype(v.dtype)
+
+    def _tile(self, rows: Embedded, columns: Embedded, use: Callable[[Array], Array]) -> Array:
+        def compute(careful: bool) -> Array:
+            return use(block(self.kernel, rows, columns, careful).astype(self.dtype))
+
+        careful = False if self.rough else needs_care(self.kernel, rows, columns)
+        if careful is False:
+            return compute(False)
+        return lax.cond(careful, lambda: compute(True), lambda: compute(False))
+
+
+@jax.custom_jvp
+def _product(K: KernelMatrix, v: Array) -> Array:
+    return K.times(v)
+
+
+@_product.defjvp
+def _product_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # A zero in v can have a derivative, so here no column is skipped.
+    return jax.jvp(KernelMatrix._checkpointed_product, primals, tangents)
+
+
+def _even(size: int, most: int) -> int:
+    """A tile length of about `most` at most that leaves little over, in whole vectors."""
+    tiles = -(-size // most)
+    return size if tiles == 1 else min(size, -(-size // (16 * tiles)) * 16)
+
+
+def _tile_shape(n: int, m: int) -> tuple[int, int]:
+    width = _even(m, 2 * TILE_COLUMNS if n < 1024 else TILE_COLUMNS)
+    return _even(n, TILE_ENTRIES // width), width
+
+
+def _stack_tiles(tree: Any, size: int, length: int) -> Any:
+    """Rows as tiles × length; a leaf that is too short repeats its last row."""
+    return take_rows(tree, jnp.arange(size + -size % length).reshape(-1, length))

@@ -1,0 +1,1 @@
+"""Problems, their primal and dual objectives, and what a solve returns."""
