@@ -1,3 +1,4 @@
+from . import convex as convex
 from . import kernels as kernels
 from . import losses as losses
 from .operators.functions import diagonal as diagonal
