@@ -1,6 +1,11 @@
 from . import convex as convex
 from . import kernels as kernels
 from . import losses as losses
+from .checks.functions import check_conjugate as check_conjugate
+from .checks.functions import check_loss as check_loss
+from .checks.gradients import check_gradient as check_gradient
+from .checks.report import Check as Check
+from .checks.report import Report as Report
 from .operators.functions import diagonal as diagonal
 from .operators.functions import gram as gram
 from .operators.functions import matvec as matvec
@@ -8,3 +13,14 @@ from .problems.solution import ConvergenceWarning as ConvergenceWarning
 from .problems.solution import History as History
 from .problems.solution import Solution as Solution
 from .problems.solution import Status as Status
+from . import solvers as solvers
+from .problems.base import Iterate as Iterate
+from .problems.kernel import kernel_problem as kernel_problem
+from .problems.objectives import dual as dual
+from .problems.objectives import gap as gap
+from .problems.objectives import predict as predict
+from .problems.objectives import primal as primal
+from .solvers.base import Solver as Solver
+from .solvers.solve import solve as solve
+from .solvers.tracing import Trace as Trace
+from .solvers.tracing import trace as trace

@@ -11,6 +11,7 @@ from kernax.convex.calculus import (
     separable_sum,
     translate,
 )
+from kernax.convex.custom import custom
 from kernax.convex.entropies import exponential, log_sum_exp, negative_entropy, negative_log
 from kernax.convex.grid import grid_biconjugate, grid_conjugate
 from kernax.convex.norms import (
@@ -36,6 +37,7 @@ __all__ = [
     "affine",
     "box",
     "conjugate",
+    "custom",
     "elastic_net",
     "exponential",
     "grid_biconjugate",

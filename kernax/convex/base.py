@@ -1,13 +1,14 @@
 """What a convex function is: a value, a gradient, a prox, and a conjugate that has them too."""
 
 import abc
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from kernax.core.arrays import DType, Real, divide, epsilon, float_type
-from kernax.core.parameters import Checked
+from kernax.core.parameters import Checked, Requirement
 
 
 class Slack(NamedTuple):
@@ -96,6 +97,13 @@ class Convex(Checked):
         x = floats(x)
         c = jnp.minimum(1, (1 - Slack.of(x, dtype).eps) * self.reach(x))
         return jnp.where(self(jnp.zeros_like(x)) < jnp.inf, c, 1).astype(x.dtype)
+
+    def argument_requirements(self, x: Real) -> Iterable[Requirement]:
+        """What a certificate needs of the user's formulas, on arguments with the shape of x.
+
+        Problems enforce these. Building a function does not, so a wrong one can be examined.
+        """
+        return ()
 
     @property
     def separable(self) -> bool:

@@ -18,8 +18,8 @@ def grid_conjugate(fn: Callable[[Array], Real] | Real, grid: Real, slopes: Real)
 
     `fn` is a function of one number, or its n values on the increasing `grid`.
 
-    >>> kx.convex.grid_conjugate(lambda x: (x**2 - 1) ** 2, [-1.0, 0.0, 1.0], [0.0, 2.0]).tolist()
-    [0.0, 2.0]
+    >>> kx.convex.grid_conjugate(lambda x: (x**2 - 1) ** 2, [-1.0, 0.0, 1.0], [0.5, 2.0]).tolist()
+    [0.5, 2.0]
     """
     return _conjugate(*_sample(fn, grid), floats(as_array(slopes, "slopes")))
 

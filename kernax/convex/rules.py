@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import accumulate
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -36,6 +37,9 @@ class Rule(Convex):
 
     def reach(self, x: Array) -> Real:
         return self.inner.reach(x)
+
+    def argument_requirements(self, x: Real) -> Iterable[Requirement]:
+        return self.function.argument_requirements(x)
 
 
 class Conjugate(Rule):
@@ -256,6 +260,10 @@ class SeparableSum(Convex):
     def reach(self, x: Array) -> Real:
         parts = zip(self.functions, self.blocks(x), strict=True)
         return reduce(jnp.minimum, (f.reach(block) for f, block in parts))
+
+    def argument_requirements(self, x: Real) -> Iterable[Requirement]:
+        for f, size in zip(self.functions, self.sizes, strict=True):
+            yield from f.argument_requirements(jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype))
 
     @property
     def separable(self) -> bool:

@@ -1,6 +1,7 @@
 """Convex losses ℓ(y, t), each with its derivative, conjugate and prox."""
 
 from kernax.losses.base import Loss
+from kernax.losses.custom import custom
 from kernax.losses.likelihoods import logistic, poisson
 from kernax.losses.piecewise import (
     absolute,
@@ -12,10 +13,12 @@ from kernax.losses.piecewise import (
     squared,
     squared_hinge,
 )
+from kernax.losses.smoothing import smoothed
 
 __all__ = [
     "Loss",
     "absolute",
+    "custom",
     "epsilon_insensitive",
     "hinge",
     "huber",
@@ -23,6 +26,7 @@ __all__ = [
     "pinball",
     "poisson",
     "smooth_hinge",
+    "smoothed",
     "squared",
     "squared_hinge",
 ]

@@ -20,6 +20,7 @@ class Loss(Checked):
     """
 
     smooth: ClassVar[bool] = True  # whether ℓ′ is continuous
+    piecewise: ClassVar[bool] = False  # whether `dual_form(y)` describes it
 
     @abc.abstractmethod
     def __call__(self, y: Real, t: Real) -> Array:
@@ -52,6 +53,11 @@ class Loss(Checked):
     def fenchel_young(self, y: Real, t: Real, u: Real) -> Array:
         """ℓ(y, t) + ℓ*(y, u) − ut, which is never negative, and zero just when u = ℓ′(t)."""
         return self(y, t) + self.conjugate(y, u) - u * t
+
+    @property
+    def smoothness(self) -> Real:
+        """A Lipschitz constant of ℓ′, or +∞ if none is known."""
+        return jnp.inf
 
     def target_requirements(self, y: Real) -> Iterable[Requirement]:
         return ()

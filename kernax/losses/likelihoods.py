@@ -50,6 +50,10 @@ class Logistic(MarginLoss):
     def slopes(self, y: Real) -> tuple[Real, Real]:
         return jnp.minimum(0.0, -y), jnp.maximum(0.0, -y)
 
+    @property
+    def smoothness(self) -> Real:
+        return 0.25
+
     def fenchel_young(self, y: Real, t: Real, u: Real) -> Array:
         p, m = -1.0 * y * u, 1.0 * y * t
         value = _divergence(p, log_sigmoid(-m)) + _divergence(1 - p, log_sigmoid(m))

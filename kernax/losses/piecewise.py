@@ -21,6 +21,7 @@ class DualForm(NamedTuple):
     high: Real
     mu: Real = 0.0
     epsilon: Real = None  # None for a loss without a dead zone
+    target: Real = None  # r = target − t; None for y
 
     def dead_zone(self, r: Real) -> Real:
         """The part of r that lies within ±ε."""
@@ -35,8 +36,14 @@ class DualForm(NamedTuple):
 
 
 class Piecewise(Loss):
+    piecewise: ClassVar[bool] = True
+
     @abc.abstractmethod
     def dual_form(self, y: Real) -> DualForm: ...
+
+    @property
+    def smoothness(self) -> Real:
+        return 1 / self.dual_form(1.0).mu if self.smooth else jnp.inf
 
     def derivative(self, y: Real, t: Real) -> Array:
         form, r = self.dual_form(y), jnp.subtract(1.0 * y, t)

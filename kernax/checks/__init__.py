@@ -1,0 +1,1 @@
+"""Numerical checks of built-in and hand-derived formulas, which return reports."""
