@@ -68,6 +68,12 @@ def by_row(values: Array, like: Array) -> Array:
     return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
 
 
+def tally(flags: Real) -> Array:
+    """How many are true. XLA compiles a sum of floats far sooner than one of booleans."""
+    exact = jnp.size(flags) <= 2**24
+    return jnp.sum(flags, dtype=jnp.float32 if exact else jnp.int32).astype(jnp.int32)
+
+
 def flagged_first(flag: Array) -> Array:
     """A permutation that brings the flagged entries to the front, in order, without a sort."""
     index = jnp.arange(len(flag), dtype=jnp.int32)
@@ -88,3 +94,13 @@ def dot(a: Real, b: Real) -> Array:
 def divide(a: Real, b: Real) -> Array:
     """a / b, and 0 where b is 0, with finite gradients."""
     return jnp.where(b == 0, 0, a / jnp.where(b == 0, 1, b))
+
+
+def owned(tree: Any) -> Any:
+    """JAX arrays that later changes to the caller's NumPy arrays cannot reach."""
+    return jax.tree.map(lambda a: _on_device(a.copy()) if isinstance(a, np.ndarray) else a, tree)
+
+
+def _on_device(array: np.ndarray) -> Array:
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(array)

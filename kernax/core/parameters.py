@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
-from kernax.core.arrays import Real, is_traced, type_of
+from kernax.core.arrays import Real, is_traced, tally, type_of
 
 Requirement = tuple[Real, str]  # a condition, entry by entry, and what to say if it fails
 
@@ -28,7 +28,7 @@ def all_hold(tree: Any) -> Array:
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Checked)):
         if isinstance(node, Checked):
             for holds, _ in node.requirements():
-                verdict &= jnp.all(holds)
+                verdict &= tally(jnp.logical_not(holds)) == 0
             verdict &= all_hold(list(vars(node).values()))
     return verdict
 

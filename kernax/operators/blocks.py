@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from kernax.core.arrays import Points, count_rows, dot, epsilon, is_float_array, row_width
+from kernax.core.arrays import Points, count_rows, divide, dot, epsilon, is_float_array, row_width
 from kernax.kernels.base import Combination, Constant, Kernel
 from kernax.kernels.inner import DotProduct
 from kernax.kernels.rules import Warped, Weighted
@@ -18,15 +18,17 @@ from kernax.kernels.vectors import flatten
 Embedded = Any  # rows, after the work that a kernel does once for each
 
 PAIRWISE_NUMBERS = 2**22  # the most that a formula on pairs of rows may hold at once
-EXPANSION_ERROR = {"float32": 2e-5, "float64": 2e-12}  # allowed in a kernel value, relatively
 
 
 class Located(NamedTuple):
     """Rows under a radial kernel."""
 
     points: Points
-    coordinates: Array
-    norms: Array  # squared
+    lifted: Array  # each row is [u, ‖u‖², 1], for the kernel's coordinates u
+
+    @property
+    def norms(self) -> Array:
+        return self.lifted[:, -2]
 
 
 def embed(kernel: Kernel, sets: tuple[Points, ...]) -> tuple[Embedded, ...]:
@@ -34,10 +36,8 @@ def embed(kernel: Kernel, sets: tuple[Points, ...]) -> tuple[Embedded, ...]:
     match kernel:
         case Radial():
             origin = jax.tree.map(_centre, sets[-1])
-            vectors = [jax.vmap(kernel.coordinates, (0, None))(X, origin) for X in sets]
-            return tuple(
-                Located(X, U, jnp.sum(U**2, axis=1)) for X, U in zip(sets, vectors, strict=True)
-            )
+            lift = jax.vmap(lambda x: _lifted(kernel.coordinates(x, origin)))
+            return tuple(Located(X, lift(X)) for X in sets)
         case DotProduct():
             return tuple(map(jax.vmap(flatten), sets))
         case Constant():
@@ -75,34 +75,40 @@ def block(kernel: Kernel, A: Embedded, B: Embedded, careful: bool) -> Array:
     return _pairwise(kernel.formula, A, B)
 
 
-def needs_care(kernel: Kernel, A: Embedded, B: Embedded) -> Array | bool:
-    """Whether cancellation could spoil k(A, B). It is a plain False where none can arise."""
+def expansion_error(kernel: Kernel, A: Embedded, B: Embedded, pairwise: float) -> Array | float:
+    """How far cancellation may move a value of k(A, B) taken without care, relative to the largest.
+
+    `pairwise` is the answer for a kernel that is only a formula on pairs.
+    """
     match kernel:
         case Radial():
             # Only close pairs cancel, and they are about equally far from the origin.
             reach = jnp.minimum(A.norms.max(), B.norms.max())
             squares = reach * np.append(0, 8.0 ** -np.arange(15)).astype(reach.dtype)
-            values, moved = _entrywise(
+            values, moved = 1.0 * _entrywise(
                 kernel.profile, jnp.stack([squares, squares + 2 * epsilon(reach.dtype) * reach])
             )
-            allowed = EXPANSION_ERROR[reach.dtype.name] * abs(1.0 * values).max()
-            return ~jnp.all(abs(1.0 * moved - values) <= allowed)
+            return lax.stop_gradient(divide(abs(moved - values).max(), abs(values).max()))
+        case DotProduct() | Constant():
+            return 0.0
         case Combination():
-            verdict = False
-            for part in zip(kernel.parts, A[1:], B[1:], strict=True):
-                verdict |= needs_care(*part)
-            return verdict
+            parts = zip(kernel.parts, A[1:], B[1:], strict=True)
+            return sum(expansion_error(*part, pairwise) for part in parts)
         case Warped():
-            return needs_care(kernel.base, A, B)
+            return expansion_error(kernel.base, A, B, pairwise)
         case Weighted():
-            return needs_care(kernel.base, A[1], B[1])
-    return False
+            return expansion_error(kernel.base, A[1], B[1], pairwise)
+    return pairwise
 
 
 def _centre(column: Array) -> Array:
     if is_float_array(column):
         return lax.stop_gradient(jnp.mean(column, axis=0))
     return jnp.mean(column, axis=0).round().astype(column.dtype)
+
+
+def _lifted(u: Array) -> Array:
+    return jnp.concatenate([u, jnp.sum(u**2)[None], jnp.ones(1, u.dtype)])
 
 
 def _entrywise(profile: Callable[[Array], Array], values: Array) -> Array:
@@ -129,15 +135,15 @@ _at_least_zero.defjvps(lambda tangent, *_: tangent)
 
 
 def _expanded_squares(A: Located, B: Located) -> Array:
-    products = dot(A.coordinates, -2 * B.coordinates.T)
-    return _at_least_zero(products + A.norms[:, None] + B.norms[None, :])
+    partner = jnp.concatenate([-2 * B.lifted[:, :-2], B.lifted[:, :-3:-1]], axis=1)
+    return _at_least_zero(dot(A.lifted, partner.T))
 
 
 def _careful_squares(kernel: Radial, A: Located, B: Located) -> Array:
     def differences() -> Array:
         return _pairwise(kernel.squared_distance, A.points, B.points).astype(A.norms.dtype)
 
-    if A.coordinates.shape[1] <= 32:
+    if A.lifted.shape[1] <= 34:
         return differences()
     # In many dimensions differences are slow, and most blocks hold no close pair.
     squares = _expanded_squares(A, B)

@@ -18,15 +18,18 @@ from kernax.core.arrays import (
     cast,
     count_rows,
     dot,
+    epsilon,
     flagged_first,
     slice_rows,
+    tally,
     take_rows,
 )
 from kernax.kernels.base import Kernel
-from kernax.operators.blocks import Embedded, block, embed, needs_care
+from kernax.operators.blocks import Embedded, block, embed, expansion_error
 
 TILE_ENTRIES = 2**19  # a tile this large stays in cache and still keeps every core busy
 TILE_COLUMNS = 256
+ALLOWED_ERROR = {"float32": 2e-5, "float64": 2e-12}  # beyond it, distances are taken with care
 
 
 class KernelMatrix(eqx.Module):
@@ -69,13 +72,14 @@ class KernelMatrix(eqx.Module):
             lambda rows: self._tile(rows, self.columns, lambda K: K),
             jnp.zeros((n, m), self.dtype),
             height,
+            0,
             n,
         )
 
-    def times(self, v: Array, row_count: Real = None) -> Array:
-        """K·v, skipping the columns where v is zero, and rows past `row_count`, if given.
+    def times(self, v: Array, row_count: Real = None, from_end: bool = False) -> Array:
+        """K·v, skipping the columns where v is zero. There is no reverse derivative.
 
-        The rows that are skipped hold zero or their true value. There is no reverse derivative.
+        With `row_count`, only so many rows are sure to be filled: the first, or the last.
         """
         n, m = self.shape
         height, width = _tile_shape(n, m)
@@ -92,10 +96,18 @@ class KernelMatrix(eqx.Module):
                 return total + self._tile_product(rows, *part)
 
             zero = jnp.zeros((height, *v.shape[1:]), v.dtype)
-            return lax.fori_loop(0, -(-used.sum() // width), add, zero)
+            return lax.fori_loop(0, -(-tally(used) // width), add, zero)
 
         out = jnp.zeros((n, *v.shape[1:]), v.dtype)
-        return self._by_row_tiles(row_tile, out, height, n if row_count is None else row_count)
+        count = n if row_count is None else row_count
+        return self._by_row_tiles(row_tile, out, height, n - count if from_end else 0, count)
+
+    def product_error(self, v: Array, diagonal: Array) -> Array:
+        """A generous bound on the error in each entry of K·v; infinite if none is known."""
+        size = jnp.sqrt(abs(diagonal))
+        terms = size * abs(v)  # |Kᵢⱼvⱼ| ≤ sizeᵢ·termsⱼ
+        rounding = 1000 * epsilon(self.dtype) * jnp.linalg.norm(terms)
+        return size * (rounding + 30 * expansion_error(self.kernel, self.rows, self.columns, jnp.inf) * terms.max())
 
     def __matmul__(self, v: Array) -> Array:
         """K·v, with derivatives of any order in memory linear in the rows and columns."""
@@ -118,17 +130,18 @@ class KernelMatrix(eqx.Module):
         return lax.map(row_tile, _stack_tiles(self.rows, n, height)).reshape(-1, *v.shape[1:])[:n]
 
     def _by_row_tiles(
-        self, compute: Callable[[Embedded], Array], out: Array, height: int, row_count: Real
+        self, compute: Callable[[Embedded], Array], out: Array, height: int, first: Real, count: Real
     ) -> Array:
         if height == len(out):
             return compute(self.rows)
 
         def fill(tile: Array, out: Array) -> Array:
             # The last tile overlaps the one before it, which saves padding.
-            values = compute(slice_rows(self.rows, tile * height, height))
-            return lax.dynamic_update_slice_in_dim(out, values, tile * height, 0)
+            start = first + tile * height
+            values = compute(slice_rows(self.rows, start, height))
+            return lax.dynamic_update_slice_in_dim(out, values, start, 0, allow_negative_indices=False)
 
-        return lax.fori_loop(0, -(-row_count // height), fill, out)
+        return lax.fori_loop(0, -(-count // height), fill, out)
 
     def _tile_product(self, rows: Embedded, columns: Embedded, v: Array) -> Array:
         w = v.astype(self.dtype)
@@ -143,9 +156,10 @@ class KernelMatrix(eqx.Module):
         def compute(careful: bool) -> Array:
             return use(block(self.kernel, rows, columns, careful).astype(self.dtype))
 
-        careful = False if self.rough else needs_care(self.kernel, rows, columns)
-        if careful is False:
+        error = 0.0 if self.rough else expansion_error(self.kernel, rows, columns, 0.0)
+        if isinstance(error, float):
             return compute(False)
+        careful = ~(error <= ALLOWED_ERROR[self.dtype.name])
         return lax.cond(careful, lambda: compute(True), lambda: compute(False))
 
 

@@ -1,0 +1,1 @@
+"""Linear algebra on matrices that need not be stored."""
