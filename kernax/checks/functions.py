@@ -90,8 +90,13 @@ def check_conjugate(
         return _batched(partial(_convex_method, name, size, g), dtype)
 
     subject = Subject(
-        *(method(g, name) for g in (f, dual) for name in ("__call__", "gradient", "prox")),
-        method(f, "fenchel_young"),  # pyright: ignore[reportCallIssue]
+        method(f, "__call__"),
+        method(f, "gradient"),
+        method(f, "prox"),
+        method(dual, "__call__"),
+        method(dual, "gradient"),
+        method(dual, "prox"),
+        method(f, "fenchel_young"),
         float(f.smoothness),
         float(f.strong_convexity),
     )

@@ -56,7 +56,7 @@ def check_gradient(
         }
         checks = []
         for name, (bounds, tolerance) in ranges.items():
-            nearest = np.clip(slopes[:, None], *np.moveaxis(bounds, 1, 0))
+            nearest = np.clip(slopes[:, None], *np.moveaxis(np.array(bounds), 1, 0))
             best = np.nan_to_num(np.abs(nearest - slopes[:, None]), nan=np.inf).argmin(1)
             found = nearest[np.arange(len(best)), best]
             size = sizes + np.abs(found) + 1e-3 * np.abs(g).max() + np.finfo(float).tiny

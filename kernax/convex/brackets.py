@@ -111,7 +111,9 @@ def enclose(probe: Callable[[Array], Probe], goal: Goal, anchor: Array) -> tuple
     start, hopeless = goal.centre, ~jnp.isfinite(goal.u + goal.centre)
     trust = 32 * (1 + jnp.abs(start) + goal.scale) if goal.kappa is None else never
     state = Search(ends, start, nudge(start, goal.scale), trust, never, hopeless)
-    state, _ = lax.while_loop(lambda c: ~c[0].done.all() & (c[1] < 250), refine, (state, 0))
+    state, _ = lax.while_loop(
+        lambda c: ~c[0].done.all() & (c[1] < 250), refine, (state, jnp.int32(0))
+    )
     return Probe(*state.ends[0]), Probe(*state.ends[1])
 
 

@@ -128,7 +128,7 @@ def custom(
     when a problem is built if given. With `conjugate`, `fn` may instead take the whole array.
 
     >>> f = kx.convex.custom(lambda x, a: a * jnp.exp(x), a=1.0)
-    >>> print(f"{f.conjugate(1.0):.6f} {f.conjugate(0.0):.6f} {f.conjugate(-1.0)}")
+    >>> print(f"{f.conjugate(1.0):.6f} {f.conjugate(0.0):z.6f} {f.conjugate(-1.0)}")
     -1.000000 0.000000 inf
     """
     formulas = Formulas.bind(fn, params, conjugate=conjugate, derivative=None, prox=prox)

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from kernax.convex.base import Convex, Slack, infinite_if
 from kernax.convex.penalties import L1Norm
-from kernax.convex.rules import Conjugate
 from kernax.convex.sets import Indicator, project_on_simplex, summing_error
 from kernax.core.arrays import Real, divide, is_traced
 from kernax.core.parameters import Requirement, enforce, non_negative, scalar
@@ -186,7 +185,7 @@ def linf_ball(radius: Real = 1.0) -> Convex:
     """
     radius = scalar(radius, "radius")
     enforce([non_negative(radius, "radius")])
-    return Conjugate(L1Norm(radius))
+    return L1Norm(radius).dual()
 
 
 def group_ball(radius: Real = 1.0, groups: Any = None, *, axis: int = -1) -> Convex:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from kernax.convex.base import Convex, Slack, floats, infinite_if, reciprocal
-from kernax.convex.rules import Conjugate, Scaled, Tilted
+from kernax.convex.rules import Scaled, Tilted
 from kernax.convex.sets import Box
 from kernax.core.arrays import Real, divide, dot, epsilon
 from kernax.core.inputs import as_array, finite
@@ -151,7 +151,7 @@ def point(at: Real = 0.0) -> Convex:
     """
     at = continuous(at, "at")
     enforce(finite(at, "at"))
-    return Conjugate(Affine(at, 0.0))
+    return Box(at, at)
 
 
 def quadratic(Q: Real, slope: Real = None, constant: Real = None) -> Convex:

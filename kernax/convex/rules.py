@@ -239,7 +239,7 @@ class SeparableSum(Convex):
 
     def value(self, x: Array, slack: Slack) -> Array:
         parts = zip(self.functions, self.blocks(x), self.slacks(slack, x), strict=True)
-        return reduce(jnp.add, (f.value(*arguments) for f, *arguments in parts))
+        return reduce(jnp.add, (f.value(block, slack) for f, block, slack in parts))
 
     def subgradient(self, x: Array) -> Array:
         parts = zip(self.functions, self.blocks(x), strict=True)
@@ -252,7 +252,7 @@ class SeparableSum(Convex):
     def mismatch(self, x: Array, u: Array, x_slack: Slack, u_slack: Slack) -> Array:
         slacks = self.slacks(x_slack, x), self.slacks(u_slack, u)
         parts = zip(self.functions, self.blocks(x), self.blocks(u), *slacks, strict=True)
-        return reduce(jnp.add, (f.mismatch(*arguments) for f, *arguments in parts))
+        return reduce(jnp.add, (f.mismatch(x, u, a, b) for f, x, u, a, b in parts))
 
     def dual(self) -> Convex:
         return SeparableSum(tuple(f.dual() for f in self.functions), self.sizes)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import eval_context
 
 from kernax.convex.univariate import Univariate
 from kernax.core.arrays import Real, is_float_array, is_traced, type_of
@@ -67,12 +68,12 @@ def at_build_time(fn: Callable[..., Any], formula: Function) -> Any:
         stand_in = np.full(leaf.shape, 0.7 if is_float_array(leaf) else 1, leaf.dtype)
         return float(stand_in) if is_float_array(leaf) and not leaf.shape else stand_in
 
-    with jax.core.eval_context():
+    with eval_context():
         return jax.device_get(fn(jax.tree.map(concrete, formula)))
 
 
 def grid(f: Univariate, per_octave: int) -> Array:
-    """Points from 2⁻²⁰ to 2²⁰ either side of 0, and of y: shape (points, 2, len(y)), or (…, 1, 1)."""
+    """Points 2⁻²⁰ to 2²⁰ either side of 0 and of y, with the axes (point, centre, target)."""
     distances = 1.0137 * 2 ** np.linspace(-20, 20, 40 * per_octave + 1)  # none is a round number
     offsets = jnp.asarray(np.concatenate([-distances[::-1], distances]))[:, None, None]
     return offsets if f.y is None else offsets + jnp.stack([jnp.zeros_like(f.y), f.y])
@@ -84,7 +85,7 @@ class Shape(NamedTuple):
 
 
 def shape_of(f: Univariate) -> Shape:
-    """Look for a kink in each cell of the grid, by following the half where the slope rises more."""
+    """Look for a kink in each cell of the grid, following the half where the slope rises more."""
     t = grid(f, 1)
     probe = partial(f.probe, anchor=f.anchor(t))
 
@@ -153,7 +154,7 @@ def _verdicts(formulas: Formulas, y: Array | None) -> dict[str, Array]:
         verdicts["derivative"] = jnp.all(_agree(given, at.slope, size) | ~valid)
 
     if formulas.prox is not None:
-        step = jnp.broadcast_to(jnp.resize(jnp.array([0.03, 0.7, 11.0]), len(t)), t.T.shape).T
+        step = jnp.broadcast_to(jnp.resize(jnp.array([0.03, 0.7, 11.0]), (len(t),)), t.T.shape).T
         given, derived = f.call(formulas.prox, t, step), f.prox(t, step)
         size = jnp.abs(t) + jnp.abs(derived) + f.scale + step
         verdicts["prox"] = jnp.all(_agree(given, derived, size) | ~valid & jnp.isnan(given))
@@ -161,7 +162,7 @@ def _verdicts(formulas: Formulas, y: Array | None) -> dict[str, Array]:
     if formulas.conjugate is not None:
         least, greatest = f.slopes(t)
         slope = jnp.where(valid, at.slope, jnp.sign(at.slope) * (1 + jnp.abs(t)))
-        mix = jnp.resize(jnp.array([0.07, 0.29, 0.53, 0.71, 0.93]), len(t))[:, None, None]
+        mix = jnp.resize(jnp.array([0.07, 0.29, 0.53, 0.71, 0.93]), (len(t),))[:, None, None]
         beyond = jnp.where(t < t[len(t) // 2], least, greatest) + (t - t[len(t) // 2]) * 1e-3
         # Slopes that f takes, slopes inside its kinks, and slopes just outside the domain.
         u = jnp.stack([slope, mix * slope + (1 - mix) * slope[::-1], beyond])

@@ -85,7 +85,8 @@ class Univariate(eqx.Module):
         return jnp.where((values[0] <= values[1]) | jnp.isnan(values[1]), self.y, 0)
 
     def probe(self, t: Array, anchor: Array) -> Probe:
-        (value, slope), (_, curvature) = value_and_slope(partial(value_and_slope, self.raw), t)
+        first_order = partial(value_and_slope, self.raw)
+        (value, slope), (_, curvature) = jax.jvp(first_order, (t,), (jnp.ones_like(t),))
         valid = jnp.isfinite(value) & jnp.isfinite(slope)
         wall = jnp.where(jnp.isnan(value), jnp.abs(t) < 30, (value == jnp.inf) & (slope == 0))
         return Probe(
@@ -142,7 +143,8 @@ class Univariate(eqx.Module):
         t = jnp.where(overflows, t, jnp.clip(t, left.t, right.t))  # past overflow, extrapolate
         t = jnp.where(kink, left.t + width / 2, jnp.where(wall, best.t, t))
         for round_point in (0.0,) if self.y is None else (0.0, lax.stop_gradient(self.y)):
-            t = jnp.where(kink & (left.t <= round_point) & (round_point <= right.t), round_point, t)
+            enclosed = tight & ~wall & (left.t <= round_point) & (round_point <= right.t)
+            t = jnp.where(enclosed, round_point, t)  # so that a sparse prox has exact zeros
         t = jnp.where(jnp.isfinite(best.slope), t, jnp.nan)
         offsets = jnp.where(kink, jnp.stack([left.t, right.t]), self.either_side(t)) - t
         offsets = lax.stop_gradient(jnp.where(wall, 0, offsets))

@@ -84,7 +84,7 @@ def _gradient(fn: Function, x: Array) -> Array:
 
 @jax.jit
 def _newton_prox(fn: Function, x: Array, step: Array) -> Array:
-    """The root of p + step·∇f(p) − x, by damped Newton steps; NaN if there is none, as at a kink."""
+    """The root of p + step·∇f(p) − x, by damped Newton steps; NaN if a kink leaves none."""
     eps = epsilon(x.dtype)
 
     def residual(p: Array) -> Array:
@@ -106,7 +106,8 @@ def _newton_prox(fn: Function, x: Array, step: Array) -> Array:
             )
             return jnp.where(length > 1e-6, p - length * move, p), length > 1e-6, count + 1
 
-        p = lax.while_loop(lambda s: s[1] & (s[2] < 200), improve, (start, jnp.array(True), 0))[0]
+        state = (start, jnp.array(True), jnp.int32(0))
+        p = lax.while_loop(lambda s: s[1] & (s[2] < 200), improve, state)[0]
         return jnp.where(norm(residual(p)) <= eps**0.5 * (norm(x) + norm(p)), p, jnp.nan)
 
     def solve_linear(linear: Callable[[Array], Array], b: Array) -> Array:

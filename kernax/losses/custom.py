@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from kernax.convex.survey import Formulas, at_build_time, audit, exactly, grid, shape_of
 from kernax.convex.univariate import Univariate, alike
-from kernax.core.arrays import Real, cast, float_type
+from kernax.core.arrays import Real, cast, float_type, is_traced
 from kernax.core.parameters import Function, Requirement
 from kernax.losses.base import Loss
 from kernax.losses.piecewise import DualForm
@@ -82,7 +81,7 @@ class Custom(Loss):
 
 def _representatives(y: Real) -> Array:
     """The two extreme targets, and six others."""
-    xp = jnp if isinstance(y, jax.core.Tracer) else np
+    xp = jnp if is_traced(y) else np
     y = xp.ravel(y).astype(float_type(y))
     some = y[np.linspace(0, y.size - 1, 6).astype(int)]
     return xp.concatenate([xp.stack([y.min(), y.max()]), some])  # pyright: ignore
