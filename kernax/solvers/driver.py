@@ -61,7 +61,7 @@ class Run(NamedTuple):
 
 def opening(problem: Problem, start: Iterate | None) -> Record:
     """The record before any step, at zero or at a warm start."""
-    point = problem.complete(problem.zero() if start is None else start)
+    point = problem.zero() if start is None else problem.complete(start)
     values = problem.values(point)
     valid = all_hold(problem)
     history = History(*(jnp.full(HISTORY_LENGTH, a) for a in (jnp.int32(0), *values)))

@@ -71,7 +71,8 @@ class WorkingSet(SingleTarget):
 
     def read(self, problem: KernelProblem, state: DualState) -> Iterate:
         _, z, residual = state.rows
-        return Iterate(dual=z, correlation=problem.lam * (state.linear - residual))
+        _, _, level = _slopes(state.rows, True, problem.intercept)
+        return Iterate(None, level, z, None, problem.lam * (state.linear - residual))
 
     def error_bound(self, problem: KernelProblem, state: DualState) -> Array | None:
         if not isinstance(state.K, KernelMatrix):
@@ -135,14 +136,19 @@ def dual_of(problem: KernelProblem) -> tuple[Box, Array]:
     return Box(*problem.bounds(), ridge, epsilon, zero), linear
 
 
-def _wishes(rows: Rows, live: Array | bool, intercept: bool) -> Array:
-    """How much each live z wants to rise, and to fall: its slopes, less the one free rows share."""
+def _slopes(rows: Rows, live: Array | bool, intercept: bool) -> tuple[Array, Array, Array]:
+    """The dual's slopes as live rows rise and fall, and the one that free rows share, which is b."""
     up, down = rows.box.slopes(rows.z, rows.residual)
     up, down = jnp.where(live, up, -jnp.inf), jnp.where(live, down, jnp.inf)
-    level = 0
-    if intercept:
-        free, middle = live & rows.box.is_free(rows.z), (up.max() + down.min()) / 2
-        level = (jnp.where(free, up, 0).sum() + middle) / (tally(free) + 1)
+    if not intercept:
+        return up, down, jnp.zeros_like(up[0])
+    free, middle = live & rows.box.is_free(rows.z), (up.max() + down.min()) / 2
+    return up, down, (jnp.where(free, up, 0).sum() + middle) / (tally(free) + 1)
+
+
+def _wishes(rows: Rows, live: Array | bool, intercept: bool) -> Array:
+    """How much each live z wants to rise, and to fall."""
+    up, down, level = _slopes(rows, live, intercept)
     return jnp.stack([up - level, level - down])
 
 
