@@ -16,6 +16,7 @@ from .problems.solution import Status as Status
 from . import solvers as solvers
 from .problems.base import Iterate as Iterate
 from .problems.kernel import kernel_problem as kernel_problem
+from .problems.linear import linear_problem as linear_problem
 from .problems.objectives import dual as dual
 from .problems.objectives import gap as gap
 from .problems.objectives import predict as predict

@@ -1,0 +1,47 @@
+"""The part that linear and Fenchel problems share: g(w) in the primal, and g*(Aᵀz) in the dual."""
+
+import abc
+
+import jax.numpy as jnp
+from jax import Array
+
+from kernax.convex.base import Convex
+from kernax.core.arrays import Real
+from kernax.problems.base import Iterate, Problem
+
+
+class Penalised(Problem):
+    """A problem whose primal ends in g(w). Below, `correlation` is Aᵀz."""
+
+    @property
+    @abc.abstractmethod
+    def regulariser(self) -> Convex:
+        """g."""
+
+    def penalty_value(self, coef: Array) -> Array:
+        return self.regulariser(coef, self.precision)
+
+    def penalty_conjugate(self, correlation: Array) -> Array:
+        return self.regulariser.conjugate(correlation, self.precision)
+
+    def penalty_gap(self, point: Iterate) -> Array:
+        """The penalty's Fenchel–Young term, g(w) + g*(Aᵀz) − w·Aᵀz."""
+        return self.regulariser.fenchel_young(point.coef, point.correlation, self.precision)
+
+    def coef_from(self, correlation: Array) -> Array:
+        """A w in ∂g*(Aᵀz), which is the optimal w at the optimal z if g is strongly convex."""
+        return self.regulariser.dual().gradient(correlation)
+
+    def shrinkage(self, correlation: Array, noise: Real = 0.0) -> Array:
+        """The largest c ≤ 1 for which g*(c·Aᵀz) is finite, even if Aᵀz is off by `noise`.
+
+        c·z is then a feasible dual point. It is of use where 0 is interior to the domain of g*.
+        """
+        outermost = correlation + jnp.sign(correlation) * noise
+        return self.regulariser.dual().feasible_scale(outermost, self.precision)
+
+    def penalty_rounding(self, point: Iterate, noise: Array) -> Array:
+        """How much larger the penalty's term could be, were Aᵀz off by ±noise."""
+        u = point.correlation
+        misses = (abs(self.coef_from(u + shift) - point.coef) for shift in (noise, -noise))
+        return jnp.sum(jnp.maximum(*misses) * noise)
