@@ -11,10 +11,12 @@ import numpy as np
 from jax import Array, lax
 from jax.core import eval_context
 
+from kernax.convex.brackets import Probe
 from kernax.convex.univariate import Univariate
-from kernax.core.arrays import Real, is_float_array, is_traced, type_of
+from kernax.core.arrays import Real, cast, is_float_array, is_traced, type_of
 from kernax.core.float64 import in_float64
 from kernax.core.parameters import Function, Requirement, result_shape
+from kernax.core.roots import value_and_slope
 
 AGREEMENT = 1e-9  # relative, between a given formula and the derived one
 
@@ -117,6 +119,14 @@ def _typical(values: Array, valid: Array) -> Array:
     return jnp.max(jnp.where(valid, jnp.abs(values), 0)[margin:-margin], 0)
 
 
+def _cancellation(f: Univariate, at: Probe) -> tuple[Array, Array]:
+    """Bounds on the rounding in the value and the slope, scaled down from that seen in float32."""
+    rough = value_and_slope(cast(f, "float32").raw, at.t.astype("float32"))
+    errors = jnp.abs(jnp.stack(rough) - jnp.stack([at.value, at.slope]))
+    value, slope = 1e-6 * jnp.where(jnp.isnan(errors), jnp.inf, errors)
+    return value[1:] + value[:-1], slope[1:] + slope[:-1]
+
+
 def _is_convex(f: Univariate) -> Array:
     """Slopes rise, each secant lies between the slopes at its ends, and the domain has no hole."""
     t = grid(f, 4)
@@ -125,10 +135,9 @@ def _is_convex(f: Univariate) -> Array:
     low, high, gain = at.slope[:-1], at.slope[1:], jnp.diff(at.value, axis=0)
     steep = jnp.abs(low) + jnp.abs(high)
     usual_value, usual_slope = _typical(at.value, valid), _typical(at.slope, valid)
-    slope_noise = 1e-9 * (steep + usual_slope)
-    largest = jnp.minimum(jnp.max(jnp.where(valid, jnp.abs(at.value), 0), 0), 1e12 * usual_value)
-    noise = 1e-7 * (jnp.abs(at.value[1:]) + steep * jnp.abs(t[1:]) + usual_value + usual_slope)
-    noise += 1e-15 * largest
+    noise, slope_noise = _cancellation(f, at)
+    slope_noise += 1e-9 * (steep + usual_slope)
+    noise += 1e-7 * (jnp.abs(at.value[1:]) + steep * jnp.abs(t[1:]) + usual_value + usual_slope)
     bends = (
         (high < low - slope_noise) | (gain < low * width - noise) | (gain > high * width + noise)
     )

@@ -143,8 +143,8 @@ class Univariate(eqx.Module):
         t = jnp.where(overflows, t, jnp.clip(t, left.t, right.t))  # past overflow, extrapolate
         t = jnp.where(kink, left.t + width / 2, jnp.where(wall, best.t, t))
         for round_point in (0.0,) if self.y is None else (0.0, lax.stop_gradient(self.y)):
-            enclosed = tight & ~wall & (left.t <= round_point) & (round_point <= right.t)
-            t = jnp.where(enclosed, round_point, t)  # so that a sparse prox has exact zeros
+            beside = ~wall & (jnp.abs(t - round_point) <= 1.5 * nudge(t, goal.scale))
+            t = jnp.where(beside, round_point, t)  # so that a sparse prox has exact zeros
         t = jnp.where(jnp.isfinite(best.slope), t, jnp.nan)
         offsets = jnp.where(kink, jnp.stack([left.t, right.t]), self.either_side(t)) - t
         offsets = lax.stop_gradient(jnp.where(wall, 0, offsets))

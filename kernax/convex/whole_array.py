@@ -111,7 +111,9 @@ def _newton_prox(fn: Function, x: Array, step: Array) -> Array:
         return jnp.where(norm(residual(p)) <= eps**0.5 * (norm(x) + norm(p)), p, jnp.nan)
 
     def solve_linear(linear: Callable[[Array], Array], b: Array) -> Array:
-        return cg(linear, b, tol=10 * eps)[0]
+        return lax.custom_linear_solve(
+            linear, b, lambda A, b: cg(A, b, tol=10 * eps)[0], symmetric=True
+        )
 
     start = jnp.where(jnp.isfinite(_total(fn, x)), x, jnp.ones_like(x))
     return lax.custom_root(residual, lax.stop_gradient(start), solve, solve_linear)

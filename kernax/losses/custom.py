@@ -96,7 +96,7 @@ def _fit(fn: Function, y: Array, smooth: bool) -> DualForm:
     ends = jnp.where(ends == 0, ends[::-1], ends)  # a one-sided loss has one line
     u = jnp.stack([ends / 4, 3 * ends / 4] if smooth else [ends / 2])
     t = f.conjugate_slope(u)
-    mu = jnp.mean((t[1] - t[0]) / (u[1] - u[0]), 0) if smooth else 0.0
+    mu = jnp.mean((t[1] - t[0]) / (u[1] - u[0]), 0) if smooth else jnp.zeros_like(y)
     left, right = t[0] - mu * u[0]
     return DualForm(-greatest, -least, mu, (right - left) / 2, (left + right) / 2)
 

@@ -87,10 +87,10 @@ def test_derivatives_in_every_argument(fn, make):
     chex.assert_trees_all_close(gradients(custom), gradients(make), atol=1e-8)
 
 
-def test_the_dual_form_finds_a_kink_away_from_y():
+def test_the_dual_form_finds_a_kink_away_from_y(dtype):
     loss = L.custom(lambda y, t: 3 * jnp.maximum(0, 2 - y * t))
-    form = loss.dual_form(np.array([-1.0, 1.0]))
-    assert loss.piecewise and not loss.smooth and form.epsilon is None and form.mu == 0
+    form = loss.dual_form(np.array([-1.0, 1.0], dtype))
+    assert loss.piecewise and not loss.smooth and form.epsilon is None and not form.mu.any()
     np.testing.assert_allclose([form.low, form.high, form.target], [[-3, 0], [0, 3], [-2, 2]])
 
 
@@ -119,6 +119,23 @@ def test_a_non_convex_loss_is_refused(fn):
     with pytest.raises(ValueError, match="must be convex"):
         enforce(loss.target_requirements(Y))
     assert not jax.jit(lambda y: next(iter(loss.target_requirements(y)))[0])(Y)
+
+
+def test_rounding_is_not_taken_for_a_dent():
+    def cross_entropy(y, t):
+        return -y * jnp.log(jax.nn.sigmoid(t)) - (1 - y) * jnp.log(1 - jax.nn.sigmoid(t))
+
+    assert all(holds for holds, _ in L.custom(cross_entropy).target_requirements((Y + 1) / 2))
+
+
+def test_a_certified_solve_equals_the_built_in():
+    X, y = T[:, None], np.sign(np.sin(T) + 0.5 * Y)
+    custom, built_in = (
+        kx.kernel_problem(kx.kernels.rbf(), X, y, loss=loss, lam=1.0)
+        for loss in (L.custom(branching_logistic), L.logistic())
+    )
+    found = kx.solve(custom, tol=1e-10)
+    assert found.converged and kx.gap(built_in, found.coef, found.dual) < 1e-10 * found.primal_value
 
 
 def test_each_given_formula_is_checked():
