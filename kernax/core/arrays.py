@@ -17,8 +17,16 @@ Real = Any  # a Python number or an array, of NumPy or JAX
 DType = Any
 
 
+_probe = jax.jit(lambda: np.False_)
+
+
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_tracing() -> bool:
+    """Whether a program is being staged out, as under `jit`, even with no traced argument."""
+    return isinstance(_probe(), Tracer)
 
 
 def is_float_array(leaf: Any) -> bool:

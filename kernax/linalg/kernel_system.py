@@ -46,20 +46,16 @@ class DenseInverse(Inverse):
 
 
 class LowRankInverse(Inverse):
-    """(FᵀF + D)⁻¹ by Woodbury's identity, where D adds the diagonal that F leaves out to λ/w."""
+    """(FᵀF + λ/w)⁻¹, by Woodbury's identity."""
 
     F: Array
     inverse_diagonal: Array
     core: Array
 
-    def __init__(self, F: Array, diagonal: Array, w: Array, lam: Real) -> None:
-        explained = jnp.sum(F**2, axis=0)
-        # Woodbury's identity cancels if D is lost in the rounding of FᵀF.
-        floor = 10 * epsilon(F.dtype) * jnp.sum(w * explained)
-        self.F = F
-        self.inverse_diagonal = divide(
-            w, jnp.maximum(lam, floor) + LEFT * w * jnp.maximum(diagonal - explained, 0)
-        )
+    def __init__(self, F: Array, w: Array, lam: Real) -> None:
+        # The identity cancels if λ is lost in the rounding of FᵀF.
+        floor = 10 * epsilon(F.dtype) * jnp.sum(w * F**2)
+        self.F, self.inverse_diagonal = F, divide(w, jnp.maximum(lam, floor))
         core = jnp.eye(len(F), dtype=F.dtype) + dot(F * self.inverse_diagonal, F.T)
         self.core = jnp.linalg.cholesky(core)
 
@@ -68,8 +64,6 @@ class LowRankInverse(Inverse):
         inner = linalg.cho_solve((self.core, True), dot(self.F, scale * r))
         return scale * (r - dot(inner.T, self.F).T)
 
-import os
-LEFT=float(os.environ.get("LEFT",1))
 
 class Curvature(eqx.Module):
     """What is kept of K to solve systems in it: all of it, or its tiles and a low-rank factor."""
@@ -95,7 +89,7 @@ class Curvature(eqx.Module):
     def system(self, w: Array, lam: Real, centred: bool) -> "KernelSystem":
         if isinstance(self.K, KernelMatrix):
             assert self.factor is not None
-            inverse = LowRankInverse(self.factor, self.diagonal, w, lam)
+            inverse = LowRankInverse(self.factor, w, lam)
         else:
             inverse = DenseInverse(self.K, w, lam, self.definite)
         return KernelSystem(self, inverse, w, lam, inverse(jnp.ones_like(w)) if centred else None)

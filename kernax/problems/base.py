@@ -4,7 +4,9 @@ import abc
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from kernax.core.arrays import DType, epsilon
@@ -76,6 +78,10 @@ class Problem(Checked):
         """
         fresh = point._replace(fitted=self.forward(point.coef), correlation=self.adjoint(point.dual))
         return fresh, jnp.zeros((), self.dtype)
+
+    def work(self) -> int:
+        """About how many numbers one pass over the data touches."""
+        return sum(np.size(leaf) for leaf in jax.tree.leaves(self))
 
     def scale(self, values: Values) -> Array:
         """What a tolerance multiplies: max(|P|, |D|, ε·|P(0)|)."""

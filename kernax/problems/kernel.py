@@ -80,7 +80,7 @@ class KernelProblem(RiskProblem):
         def paired(z: Array, correlation: Array | None = None) -> Iterate:
             z = jnp.where(self.lam == 0, 0, self.feasible(z))
             if correlation is None:
-                correlation = self.lam * fitted + self.forward(self._excess(a, z))
+                correlation = self.lam * fitted + self.forward(self.excess(a, z))
             return Iterate(a, b, z, fitted, correlation)
 
         if z is not None:
@@ -90,7 +90,7 @@ class KernelProblem(RiskProblem):
 
     def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
         # Kz = λ·Ka + K(z − λa), and zeros cost nothing, so a linked pair takes one pass.
-        both = jnp.stack([point.coef, self._excess(point.coef, point.dual)])
+        both = jnp.stack([point.coef, self.excess(point.coef, point.dual)])
         K, doubt = self.matrix(), 0.0
         if error_bound is None:
             fitted, excess = lax.map(K.times, both)
@@ -105,6 +105,9 @@ class KernelProblem(RiskProblem):
             doubt = jnp.where(tally(abs(fitted - point.fitted) > error_bound / 10), jnp.inf, 0.0)
         point = point._replace(fitted=fitted, correlation=self.lam * fitted + excess)
         return point, self._rounding(point) + doubt
+
+    def work(self) -> int:
+        return len(self.y) * self.y.size + super().work()
 
     def scale(self, values: Values) -> Array:
         return jnp.where(self.lam == 0, self.primal_at(self.zero()), super().scale(values))
@@ -153,7 +156,7 @@ class KernelProblem(RiskProblem):
         quadratic = (unit + (4 * epsilon(self.precision)) ** 2) * self.lam * jnp.sum(walk**2)
         return self.risk_rounding(point, unit * size * walk) + quadratic
 
-    def _excess(self, a: Array, z: Array) -> Array:
+    def excess(self, a: Array, z: Array) -> Array:
         """z − λa, and exactly 0 where that is only rounding."""
         excess = z - self.lam * a
         return jnp.where(abs(excess) <= 4 * epsilon(self.precision) * abs(z), 0, excess)

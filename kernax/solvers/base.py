@@ -1,7 +1,8 @@
 """What the driver needs from a solver."""
 
 import abc
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 from jax import Array
@@ -61,3 +62,15 @@ class Solver(eqx.Module):
     def fit_to(self, problem: Problem) -> "Solver":
         """The solver that does the work: itself, or a wrapper that suits the problem."""
         return self
+
+
+class Stage(NamedTuple):
+    """A solver and its most steps. If it ends without a certificate, the next goes on from there.
+
+    A stage with a `when` is a rescue: an eager solve runs it if `when(problem)` is true, and a
+    traced solve, which would have to compile it whether needed or not, leaves it out.
+    """
+
+    solver: Solver
+    steps: int
+    when: Callable[[Any], bool] | None = None

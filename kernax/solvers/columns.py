@@ -1,6 +1,5 @@
 """Several targets, for a method that takes one."""
 
-import abc
 from collections.abc import Callable
 from typing import Any
 

@@ -1,6 +1,5 @@
 """The compiled half of every solve: steps, the history, certificates and statuses."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +15,7 @@ from kernax.problems.solution import History, Solution, Status
 from kernax.solvers.base import Solver
 
 RUNNING = -1
+MOST_STEPS = 2**30
 HISTORY_LENGTH = 512
 STRIKES = 3  # certificates that fail for rounding, and gain nothing, before a solve gives up
 
@@ -70,8 +70,9 @@ def opening(problem: Problem, start: Iterate | None) -> Record:
     return Record(point, values, status, jnp.int32(0), history)
 
 
-def begin(problem: Problem, solver: Solver, record: Record, settings: Settings, budget: Real) -> Run:
-    """Start a solver where the record ends, for at most `budget` steps."""
+def begin(problem: Problem, solver: Solver, latest: Record | Iterate | None, settings: Settings, budget: Real) -> Run:
+    """Start a solver where the last one ended, or at a solve's start, for at most `budget` steps."""
+    record = latest if isinstance(latest, Record) else opening(problem, latest)
     state = solver.fit_to(problem).init(problem, record.point, settings.key(record.steps))
     last_step = record.steps + jnp.minimum(budget, settings.max_steps - record.steps)
     status = jnp.where(record.status == Status.INVALID_INPUT, record.status, RUNNING)
@@ -84,8 +85,8 @@ def begin(problem: Problem, solver: Solver, record: Record, settings: Settings, 
 
 
 def advance(problem: Problem, solver: Solver, run: Run, settings: Settings, chunk: Real) -> Run:
-    """Take up to `chunk` steps, and seek a certificate if there is reason to."""
-    pause = run.record.steps + chunk
+    """Step until there is reason to seek a certificate, and seek it; or pause after `chunk`."""
+    pause = run.record.steps + (MOST_STEPS if chunk is None else chunk)
     patience = solver.patience or 100
 
     def due(run: Run) -> Array:
@@ -101,7 +102,20 @@ def advance(problem: Problem, solver: Solver, run: Run, settings: Settings, chun
         lambda run: _step(problem, solver, run, settings),
         run,
     )
+    if chunk is None:
+        return _judge(problem, solver, run, settings)
     return lax.cond(due(run), lambda: _judge(problem, solver, run, settings), lambda: run)
+
+
+def finish(
+    problem: Problem, solver: Solver, latest: Record | Iterate | None, settings: Settings, budget: Real
+) -> Record:
+    """`begin`, and `advance` to the end."""
+    return lax.while_loop(
+        lambda run: run.record.status == RUNNING,
+        lambda run: advance(problem, solver, run, settings, None),
+        begin(problem, solver, latest, settings, budget),
+    ).record
 
 
 def closing(problem: Problem, record: Record) -> Solution:

@@ -7,7 +7,6 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from kernax.core.arrays import by_row, divide
 from kernax.core.parameters import whole_number
 from kernax.kernels.base import Validity
 from kernax.linalg.conjugate_gradients import Search
@@ -21,6 +20,14 @@ from kernax.solvers.base import Solver
 def curvature_of(problem: KernelProblem, rank: int | None, rough: bool = False) -> Curvature:
     definite = problem.kernel.validity == Validity.VALID
     return Curvature(problem.matrix(rough), problem.diagonal(), problem.weights, rank, definite)
+
+
+def check_storable(problem: KernelProblem, instead: str) -> None:
+    if not can_store(n := len(problem.y), problem.dtype):
+        size = n * n * problem.dtype.itemsize / 2**30
+        raise ValueError(
+            f"A dense solve of {n} rows would store matrices of {size:.0f} GB each; use {instead}."
+        )
 
 
 class RidgeState(NamedTuple):
@@ -66,12 +73,7 @@ class Cholesky(Ridge):
     def check(self, problem: Problem) -> None:
         super().check(problem)
         assert isinstance(problem, KernelProblem)
-        if not can_store(n := len(problem.y), problem.dtype):
-            raise ValueError(
-                f"A dense solve of {n} rows would store matrices of "
-                f"{n * n * problem.dtype.itemsize / 2**30:.0f} GB each; "
-                "use solvers.conjugate_gradients(), with a positive lam."
-            )
+        check_storable(problem, "solvers.conjugate_gradients(), with a positive lam")
 
     def curvature(self, problem: KernelProblem) -> Curvature:
         return curvature_of(problem, rank=None)
@@ -92,14 +94,12 @@ class ConjugateGradients(Ridge):
 
     def curvature(self, problem: KernelProblem) -> Curvature:
         n = len(problem.y)
-        rank = min(n, self.rank or affordable_rank(n, problem.dtype, effort=EFF))
+        rank = min(n, self.rank or affordable_rank(n, problem.dtype, effort=7))
         return curvature_of(problem, rank, self.float32_blocks)
 
     def step(self, problem: KernelProblem, state: RidgeState, key: Array) -> RidgeState:
         return state._replace(search=state.system.step(state.search))
 
-import os
-EFF=float(os.environ.get("EFF",6))
 
 def cholesky() -> Solver:
     """Kernel ridge by a dense factorisation, in n² memory; later steps refine its rounding.

@@ -14,9 +14,6 @@ from kernax.core.roots import root_near
 from kernax.problems.base import Iterate
 from kernax.problems.risk import RiskProblem
 
-import os
-SET=float(os.environ.get("SET",0.1))
-SHR=float(os.environ.get("SHR",3))
 
 
 class Smoothing(NamedTuple):
@@ -57,4 +54,4 @@ class Smoothing(NamedTuple):
             return self
         centre = problem.slopes(self.multipliers(problem, t))
         moved = self.width * problem.weigh((centre - self.centre) ** 2).sum()
-        return choose(descent <= SET * moved, Smoothing(centre, self.width / SHR), self)
+        return choose(descent <= moved / 10, Smoothing(centre, self.width / 3), self)

@@ -9,22 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from kernax.core.arrays import DType, Real, is_traced
+from kernax.core.arrays import DType, Real, is_traced, is_tracing
 from kernax.core.inputs import FLOAT64_ADVICE
-from kernax.core.parameters import enforce, known, non_negative, scalar, whole_number
+from kernax.core.parameters import enforce, non_negative, scalar, whole_number
 from kernax.problems.base import Iterate, Problem
 from kernax.problems.objectives import as_iterate, check_problem
 from kernax.problems.solution import ConvergenceWarning, Solution, Status
 from kernax.solvers import driver
-from kernax.solvers.base import Solver
-from kernax.solvers.choice import Stage, plan
-from kernax.solvers.driver import RUNNING, Record, Run, Settings
+from kernax.solvers.base import Solver, Stage
+from kernax.solvers.choice import plan
+from kernax.solvers.driver import MOST_STEPS, RUNNING, Record, Settings
 from kernax.solvers.progress import ProgressBar
 
-MOST_STEPS = 2**30
+SMALL_WORK = 2**20  # a problem this small is solved in one call, since dispatch would show
 CHUNK_SECONDS = 0.25  # how long the host leaves a solve alone, and so how soon Ctrl-C acts
 
-_opening = jax.jit(driver.opening)
 _begin = jax.jit(driver.begin)
 _advance = jax.jit(driver.advance, donate_argnames="run")
 _closing = jax.jit(driver.closing)
@@ -56,11 +55,16 @@ def solve(
     check_problem(problem)
     stages = plan(problem, solver)
     if max_steps is None:
-        max_steps = sum(stage.steps for stage in stages)
+        max_steps = min(sum(stage.steps for stage in stages), MOST_STEPS)
     else:
-        stages[-1] = stages[-1]._replace(steps=MOST_STEPS)
+        last = max(i for i, stage in enumerate(stages) if stage.when is None)
+        stages[last] = stages[last]._replace(steps=MOST_STEPS)
     settings = Settings(as_tolerance(tol, problem.dtype), _as_limit(max_steps), as_seed(key))
-    return _solve(problem, stages, as_start(problem, init), settings, progress)
+    start = as_start(problem, init)
+    solution = _solve(problem, stages, start, settings, progress)
+    if not is_traced(solution.status) and int(solution.status) != Status.CONVERGED:
+        warnings.warn(_explain(solution, settings), ConvergenceWarning, stacklevel=2)
+    return solution
 
 
 def as_tolerance(tol: Real, dtype: DType) -> Real:
@@ -94,25 +98,31 @@ def _as_limit(max_steps: Real) -> Real:
 def _solve(
     problem: Problem, stages: list[Stage], start: Iterate | None, settings: Settings, progress: bool
 ) -> Solution:
-    record = _opening(problem, start)
-    if is_traced((record, stages, settings)):
-        return _traced(problem, stages, record, settings)
+    solvers = [stage.solver for stage in stages]
+    if is_tracing() or is_traced((problem, solvers, start, settings)):
+        sure = [(stage.solver, np.int32(stage.steps)) for stage in stages if stage.when is None]
+        return _traced(problem, sure, start, settings)
+
+    small = problem.work() <= SMALL_WORK
     with ProgressBar(settings.tol, shown=progress) as bar:
-        for solver, budget in stages:
-            run = _begin(problem, solver, record, settings, np.int32(budget))
-            record = _hosted(problem, solver, run, settings, bar)
-            if not _may_improve(jax.tree.map(known, record), settings):
+        latest: Any = start
+        for solver, steps, when in stages:
+            if when is not None and not when(problem):
+                continue
+            if small and not progress and min(steps, settings.max_steps) <= Solver.default_steps:
+                latest, solution = _at_once(problem, solver, latest, settings, np.int32(steps))
+            else:
+                latest = _in_chunks(problem, solver, latest, settings, np.int32(steps), bar)
+                solution = _closing(problem, latest)
+            if not _may_improve(int(latest.status), int(latest.steps), settings):
                 break
-    solution = _closing(problem, record)
-    if not solution.converged:
-        warnings.warn(_explain(solution, settings), ConvergenceWarning, stacklevel=3)
-    return solution
+    return solution  # pyright: ignore[reportPossiblyUnboundVariable]
 
 
-def _hosted(
-    problem: Problem, solver: Solver, run: Run, settings: Settings, bar: ProgressBar
+def _in_chunks(
+    problem: Problem, solver: Solver, latest: Any, settings: Settings, budget: Real, bar: ProgressBar
 ) -> Record:
-    chunk = 64 if run.point.dual.size <= 1000 else 1
+    run, chunk = _begin(problem, solver, latest, settings, budget), 1
     while int(run.record.status) == RUNNING:
         began = time.perf_counter()
         run = jax.block_until_ready(_advance(problem, solver, run, settings, np.int32(chunk)))
@@ -123,28 +133,32 @@ def _hosted(
 
 
 @jax.jit
-def _traced(problem: Problem, stages: list[Stage], record: Record, settings: Settings) -> Solution:
+def _at_once(
+    problem: Problem, solver: Solver, latest: Any, settings: Settings, budget: Real
+) -> tuple[Record, Solution]:
+    record = driver.finish(problem, solver, latest, settings, budget)
+    return record, driver.closing(problem, record)
+
+
+@jax.jit
+def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Settings) -> Solution:
+    record = driver.opening(problem, start)
     for solver, budget in stages:
-
-        def stage(record: Record, solver: Solver = solver, budget: Real = budget) -> Record:
-            return lax.while_loop(
-                lambda run: run.record.status == RUNNING,
-                lambda run: driver.advance(problem, solver, run, settings, MOST_STEPS),
-                driver.begin(problem, solver, record, settings, jnp.int32(budget)),
-            ).record
-
-        # A loop of one turn at most: under vmap a cond would run the stage for every batch.
+        # A loop of one turn at most: under vmap, a cond would start the stage for every batch.
         record, _ = lax.while_loop(
-            lambda s: s[1] & _may_improve(s[0], settings),
-            lambda s, stage=stage: (stage(s[0]), False),
+            lambda s: s[1] & _may_improve(s[0].status, s[0].steps, settings),
+            lambda s, solver=solver, budget=budget: (
+                driver.finish(problem, solver, s[0], settings, budget),
+                False,
+            ),
             (record, True),
         )
     return driver.closing(problem, record)
 
 
-def _may_improve(record: Record, settings: Settings) -> Any:
-    settled = (record.status == Status.CONVERGED) | (record.status == Status.INVALID_INPUT)
-    return (record.status == RUNNING) | ~settled & (record.steps < settings.max_steps)
+def _may_improve(status: Real, steps: Real, settings: Settings) -> Real:
+    unsettled = (status != Status.CONVERGED) & (status != Status.INVALID_INPUT)
+    return (status == RUNNING) | unsettled & (steps < settings.max_steps)
 
 
 def _explain(solution: Solution, settings: Settings) -> str:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import divide, dot, flagged_first, tally, take_rows
+from kernax.core.arrays import divide, dot, flagged_first, take_rows, tally
 from kernax.core.parameters import whole_number
 from kernax.operators.kernel_matrix import KernelMatrix
 from kernax.problems.base import Iterate, Problem
