@@ -1,7 +1,9 @@
 """Solvers: one driver, and one method a file."""
 
 from kernax.solvers.newton import newton
+from kernax.solvers.primal_dual import primal_dual
+from kernax.solvers.proximal_gradient import proximal_gradient
 from kernax.solvers.ridge import cholesky, conjugate_gradients
 from kernax.solvers.working_set import working_set
 
-__all__ = ["cholesky", "conjugate_gradients", "newton", "working_set"]
+__all__ = ["cholesky", "conjugate_gradients", "newton", "primal_dual", "proximal_gradient", "working_set"]
