@@ -1,18 +1,32 @@
 """The design matrix X of a linear problem, dense or sparse, behind one set of operations."""
 
 import abc
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy import sparse
 
-from kernax.core.arrays import DType, by_row, cast, dot, float_type, owned
+from kernax.core.arrays import (
+    DType,
+    Real,
+    by_row,
+    cast,
+    dot,
+    flagged_first,
+    float_type,
+    owned,
+    slice_rows,
+    tally,
+)
 from kernax.core.inputs import as_array, finite
 from kernax.core.parameters import enforce
+
+BLOCK_ENTRIES = 2**17  # of a block that stays in the cache
 
 
 class Design(eqx.Module):
@@ -40,6 +54,37 @@ class Design(eqx.Module):
     def toarray(self) -> Array:
         """The whole matrix, dense."""
 
+    @abc.abstractmethod
+    def take_rows(self, index: Array) -> Array:
+        """Those rows, as a dense block."""
+
+    @abc.abstractmethod
+    def row_gram(self, weights: Array) -> Array:
+        """X·diag(weights)·Xᵀ, which is n × n."""
+
+    def gram(
+        self, weights: Array, centre: Real = 0.0, columns: Array | None = None, dtype: DType = None
+    ) -> Array:
+        """Σᵢ weightsᵢ·(xᵢ − centre)(xᵢ − centre)ᵀ, on some columns or all, multiplied in `dtype`.
+
+        Rows of zero weight cost nothing, so it has no reverse-mode derivative.
+        """
+        n, width = self.shape[0], self.shape[1] if columns is None else len(columns)
+        size = min(n, max(BLOCK_ENTRIES // 4 // width, 256, width))
+        order = jnp.pad(flagged_first(weights > 0), (0, -n % size))
+        count = tally(weights > 0)
+
+        def add(k: Array, total: Array) -> Array:
+            index = slice_rows(order, k * size, size)
+            root = jnp.sqrt(jnp.where(k * size + jnp.arange(size) < count, at(weights, index), 0))
+            block = self.take_rows(index)
+            block = block if columns is None else at(block, (slice(None), columns))
+            block = (root[:, None] * (block - centre)).astype(dtype or weights.dtype)
+            block = lax.optimization_barrier(block.T)  # BBᵀ is twice as fast as BᵀB
+            return total + dot(block, block.T)
+
+        return lax.fori_loop(0, -(-count // size), add, jnp.zeros((width, width), weights.dtype))
+
 
 class Dense(Design):
     array: Array
@@ -55,24 +100,57 @@ class Dense(Design):
         return dot(z.T, self.array).T
 
     def row_squares(self, weights: Array | None = None) -> Array:
-        squares = self.array**2
-        return squares.sum(1) if weights is None else dot(squares, weights)
+        w = jnp.ones(self.shape[1], self.array.dtype) if weights is None else weights
+
+        def fill(total: Array, squares: Array, start: Real, _: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(total, dot(squares, w), start, 0)
+
+        return self._fold_squares(fill, jnp.zeros((self.shape[0], *w.shape[1:]), w.dtype))
 
     def column_squares(self, weights: Array | None = None) -> Array:
-        squares = self.array**2
-        return squares.sum(0) if weights is None else dot(weights.T, squares).T
+        s = jnp.ones(self.shape[0], self.array.dtype) if weights is None else weights
+
+        def add(total: Array, squares: Array, start: Real, unseen: Array) -> Array:
+            part = jnp.where(by_row(unseen, s), slice_rows(s, start, len(squares)), 0)
+            return total + dot(part.T, squares).T
+
+        return self._fold_squares(add, jnp.zeros((self.shape[1], *s.shape[1:]), s.dtype))
 
     def toarray(self) -> Array:
         return self.array
 
+    def take_rows(self, index: Array) -> Array:
+        return at(self.array, index)
+
+    def row_gram(self, weights: Array) -> Array:
+        scaled = self.array * weights
+        return dot(scaled, self.array.T)
+
+    def _fold_squares(self, fn: Callable[..., Array], total: Array) -> Array:
+        """Square X a block at a time, so as not to copy it. The last block may repeat rows."""
+        n, d = self.shape
+        size = min(n, max(BLOCK_ENTRIES // d, 1))
+
+        def visit(k: Array, total: Array) -> Array:
+            start = jnp.minimum(k * size, n - size)
+            unseen = start + jnp.arange(size) >= k * size
+            return fn(total, slice_rows(self.array, start, size) ** 2, start, unseen)
+
+        return lax.fori_loop(0, -(-n // size), visit, total)
+
 
 class Sparse(Design):
-    """SciPy's CSR arrays, without duplicates and with at least one entry, and each entry's row."""
+    """SciPy's CSR arrays, without duplicates and with at least one entry, and each entry's row.
+
+    Column j has the entries `by_column[column_starts[j] : column_starts[j + 1]]`.
+    """
 
     data: Array
     indices: Array
     indptr: Array
     rows: Array
+    by_column: Array
+    column_starts: Array
     shape: tuple[int, int] = eqx.field(static=True)
     longest_row: int = eqx.field(static=True)  # rounded up to a power of two
 
@@ -93,15 +171,35 @@ class Sparse(Design):
     def toarray(self) -> Array:
         return jnp.zeros(self.shape, self.data.dtype).at[self.rows, self.indices].add(self.data)
 
+    def take_rows(self, index: Array) -> Array:
+        entry = at(self.indptr, index)[:, None] + jnp.arange(self.longest_row, dtype=jnp.int32)
+        inside = entry < at(self.indptr, index + 1)[:, None]
+        entry, d = jnp.where(inside, entry, 0), self.shape[1]
+        place = d * jnp.arange(len(index), dtype=jnp.int32)[:, None] + at(self.indices, entry)
+        values = jnp.where(inside, at(self.data, entry), 0)
+        return _sum_into(len(index) * d, place.ravel(), values.ravel()).reshape(-1, d)
+
+    def row_gram(self, weights: Array) -> Array:
+        index = jnp.arange(self.shape[0], dtype=jnp.int32)
+        return lax.map(lambda i: self.times(weights * self.take_rows(i[None])[0]), index)
+
     def tocsr(self) -> sparse.csr_array:
         """The matrix as SciPy holds it."""
         parts = (np.array(a) for a in (self.data, self.indices, self.indptr))
         return sparse.csr_array(tuple(parts), shape=self.shape)
 
 
+def at(array: Array, index: Any) -> Array:
+    """array[index], for an index known to be in range."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _sum_into(size: int, index: Array, values: Array) -> Array:
+    return jax.ops.segment_sum(values, index, size, mode="promise_in_bounds")
+
+
 def _scatter(data: Array, v: Array, source: Array, target: Array, size: int) -> Array:
-    terms = v.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return jax.ops.segment_sum(by_row(data, terms) * terms, target, size, mode="promise_in_bounds")
+    return _sum_into(size, target, by_row(data, v) * at(v, source))
 
 
 def design(X: Array | Sparse) -> Design:
@@ -140,5 +238,8 @@ def _from_scipy(X: Any, name: str, hint: Any, dtype: DType) -> Sparse:
     indices, indptr = indices.astype(np.int32), indptr.astype(np.int32)
     lengths = np.diff(indptr)
     rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    arrays = owned((data.astype(dtype or float_type(data, hint)), indices, indptr, rows))
+    entries = sparse.csr_array((np.arange(len(data), dtype=np.int32), indices, indptr), X.shape)
+    entries = entries.tocsc()
+    data = data.astype(dtype or float_type(data, hint), copy=False)
+    arrays = owned((data, indices, indptr, rows, entries.data, entries.indptr.astype(np.int32)))
     return Sparse(*arrays, X.shape, 1 << int(lengths.max(initial=1) - 1).bit_length())
