@@ -1,0 +1,1 @@
+"""Speed beside other libraries: `python -m experiments.benchmarks [DATA_FOLDER]`."""
