@@ -1,5 +1,6 @@
 """Small operations on arrays, and on pytrees of arrays that share a leading axis of rows."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,8 +10,6 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
-type_of = jnp.result_type
-
 Point = Any  # an array, or a pytree of arrays
 Points = Any  # the same, with a leading axis of rows on every leaf
 Real = Any  # a Python number or an array, of NumPy or JAX
@@ -18,6 +17,11 @@ DType = Any
 
 
 _probe = jax.jit(lambda: np.False_)
+
+
+def type_of(*types: DType) -> np.dtype:
+    """The type that JAX, as it is set now, uses for a mix of these."""
+    return jax.dtypes.canonicalize_dtype(functools.reduce(jnp.promote_types, types))
 
 
 def is_traced(tree: Any) -> bool:
@@ -110,5 +114,5 @@ def owned(tree: Any) -> Any:
 
 
 def _on_device(array: np.ndarray) -> Array:
-    with jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval():  # so that it can still be checked inside `jit`
         return jax.device_put(array)

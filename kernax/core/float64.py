@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
@@ -37,7 +38,8 @@ def in_float64(fn: Callable[..., Any], *args: Any, dtype: DType) -> Any:
     def flat(*leaves: Any) -> Sequence[Any]:
         outputs, result = jax.tree.flatten(widened(*structure.unflatten(leaves)))
         results.append(result)
-        return [a.astype("int32") if a.dtype == "int64" else a for a in outputs]
+        narrow = {"int64": "int32", "float64": dtype}
+        return [a.astype(narrow.get(a.dtype.name, a.dtype)) for a in map(jnp.asarray, outputs)]
 
     outputs = _float64.bind(*leaves, fn=flat)
     return results[0].unflatten(outputs)

@@ -4,11 +4,10 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from kernax.core.arrays import DType, Points, cast, count_rows, float_type, is_traced
+from kernax.core.arrays import DType, Points, cast, count_rows, float_type, is_traced, type_of
 from kernax.core.inputs import as_array, as_points, check_alike, finite
 from kernax.core.parameters import enforce, result_shape
 from kernax.kernels.base import Kernel, as_kernel
@@ -81,7 +80,7 @@ def check_points(kernel: Kernel, X: Points) -> None:
 @functools.lru_cache(maxsize=256)
 def _check_signature(structure: Any, leaves: tuple[Any, ...]) -> None:
     kernel, X = structure.unflatten(
-        jax.ShapeDtypeStruct(shape, jnp.result_type(dtype), weak_type=dtype is float)
+        jax.ShapeDtypeStruct(shape, type_of(dtype), weak_type=dtype is float)
         for shape, dtype in leaves
     )
     x = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), X)
