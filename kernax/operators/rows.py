@@ -1,0 +1,141 @@
+"""The data one row at a time: dense, sparse, or in the feature space of a kernel."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from kernax.core.arrays import Real, by_row, dot
+from kernax.core.loops import at, put, tight_loop
+from kernax.operators.design import Dense, Design, Sparse
+from kernax.operators.kernel_matrix import KernelMatrix
+
+Link = Callable[[Array], Array]
+
+
+def _same(w: Array) -> Array:
+    return w
+
+
+class Rows(eqx.Module):
+    """n vectors xᵢ. One row costs time in proportion to the numbers stored for it."""
+
+    @abc.abstractmethod
+    def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
+        """xᵢ·link(w), for a link that acts entry by entry."""
+
+    @abc.abstractmethod
+    def add(self, i: Array, c: Array, w: Array) -> Array:
+        """w + c·xᵢ, in place."""
+
+    @abc.abstractmethod
+    def times(self, w: Array) -> Array:
+        """Every xᵢ·w."""
+
+    @abc.abstractmethod
+    def combine(self, z: Array) -> Array:
+        """Σ zᵢxᵢ."""
+
+    @abc.abstractmethod
+    def squares(self) -> Array:
+        """Every ‖xᵢ‖²."""
+
+    @property
+    def density(self) -> float:
+        """The cost of one row, over that of an operation on a whole vector."""
+        return 1.0
+
+    def inner(self, v: Array, w: Array) -> Array:
+        """v·w."""
+        return dot(v, w)
+
+    def loop(self, fn: Callable[..., Any], *args: Any) -> Any:
+        """fn(*args), compiled as suits a loop over these rows."""
+        return tight_loop(fn, *args)
+
+
+class MatrixRows(Rows):
+    """The rows of an n × d matrix. In `dot` and `add`, w may be d × c, for c targets."""
+
+    X: Any
+
+    def times(self, w: Array) -> Array:
+        return self.X.times(w)
+
+    def combine(self, z: Array) -> Array:
+        return self.X.transpose_times(z)
+
+    def squares(self) -> Array:
+        return self.X.row_squares()
+
+
+class DenseRows(MatrixRows):
+    def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
+        return dot(at(self.X.array, i), link(w))
+
+    def add(self, i: Array, c: Array, w: Array) -> Array:
+        return w + by_row(at(self.X.array, i), w) * c
+
+
+class SparseRows(MatrixRows):
+    def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
+        return self._fold(i, lambda total, j, x: total + x * link(at(w, j)), jnp.zeros_like(w[0]))
+
+    def add(self, i: Array, c: Array, w: Array) -> Array:
+        return self._fold(i, lambda w, j, x: put(w, j, at(w, j) + c * x), w, jnp.any(c != 0))
+
+    @property
+    def density(self) -> float:
+        return len(self.X.data) / (self.X.shape[0] * self.X.shape[1])
+
+    def _fold(self, i: Array, fn: Callable[..., Array], start: Array, needed: Real = True) -> Array:
+        X, first = self.X, at(self.X.indptr, i)
+        last = jnp.where(needed, at(X.indptr, i + 1), first)
+        return lax.fori_loop(first, last, lambda p, a: fn(a, at(X.indices, p), at(X.data, p)), start)
+
+
+class KernelRows(Rows):
+    """Feature vectors φ(xᵢ). The vector Σ aᵢφ(xᵢ) is held as the 2 × n array (a, Ka)."""
+
+    K: KernelMatrix
+    diagonal: Array
+
+    def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
+        return link(at(w[1], i))
+
+    def add(self, i: Array, c: Array, w: Array) -> Array:
+        def moved() -> Array:
+            column = self.K.take(columns=i[None]).dense()[:, 0]
+            return w + c * jnp.stack([jnp.arange(len(column)) == i, column])
+
+        return lax.cond(c != 0, moved, lambda: w)
+
+    def times(self, w: Array) -> Array:
+        return w[1]
+
+    def combine(self, z: Array) -> Array:
+        return jnp.stack([z, self.K.times(z)])
+
+    def squares(self) -> Array:
+        return self.diagonal
+
+    def inner(self, v: Array, w: Array) -> Array:
+        return dot(v[0], w[1])
+
+    def loop(self, fn: Callable[..., Any], *args: Any) -> Any:
+        return fn(*args)  # a column of K is work enough for XLA's libraries
+
+
+def rows_of(X: Design) -> MatrixRows:
+    assert isinstance(X, Dense | Sparse)
+    return SparseRows(X) if isinstance(X, Sparse) else DenseRows(X)
+
+
+def centred(rows: Rows, weights: Array) -> tuple[Array, Array]:
+    """The rows' weighted mean m, and a bound on each ‖xᵢ − m‖² that allows for rounding."""
+    mean, squares = rows.combine(weights / weights.sum()), rows.squares()
+    about_mean = squares - 2 * rows.times(mean) + rows.inner(mean, mean)
+    return mean, jnp.maximum(about_mean, 0) + 4 * jnp.finfo(squares.dtype).eps * squares

@@ -1,0 +1,199 @@
+"""Exact coordinate steps on the dual, and the outer loop that SDCA wraps round them.
+
+The outer loop is the proximal point method. With m the mean row, the steps work on the dual of
+
+    P(w, b) + (κ/2)‖w − anchor‖² + (b + m·w − level)²/(2ρ),
+
+and the anchor and the level follow the solution. The last term frees z from Σz = 0, which one
+coordinate cannot keep. κ is 0 unless the method is accelerated.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from kernax.convex.base import Convex, reciprocal
+from kernax.convex.penalties import ElasticNet, SquaredNorm
+from kernax.core.arrays import Real, choose, divide, epsilon
+from kernax.core.loops import at, put, turns
+from kernax.losses.base import Loss
+from kernax.operators.rows import Rows, centred
+from kernax.problems.base import Iterate
+from kernax.problems.risk import RiskProblem
+from kernax.solvers.smoothing import Smoothing
+import os
+RHO=float(os.environ.get("RHO",.1)); KAP=float(os.environ.get("KAP",1)); CRIT=float(os.environ.get("CRIT",1)); BETA=float(os.environ.get("BETA",0))
+
+
+class Position(NamedTuple):
+    u: Array  # the slopes −z/s
+    v: Array  # Xᵀz + κ·anchor
+    b: Array
+    total: Array  # Σz
+
+
+class Anchor(NamedTuple):
+    point: Array
+    last: Array  # w when the anchor last moved
+    age: Array  # moves since the momentum was reset
+
+
+class Sweep(NamedTuple):
+    position: Position
+    motion: Array  # Σ Qᵢᵢ·Δzᵢ², a measure of how far the dual was from its maximum
+    notes: Any
+
+
+class Constants(NamedTuple):
+    """What is measured once. Q is the Hessian of the quadratic that bounds the dual's coupling."""
+
+    kappa: Array
+    rho: Array
+    mean: Array
+    lever: Array  # xᵢ·m/(λ + κ)
+    pull: Array  # ρ + ‖m‖²/(λ + κ)
+    diagonal: Array  # Qᵢᵢ
+    caution: Real = 1.0  # what Qᵢᵢ is multiplied by, so that a batch may step at once
+
+
+def measure(
+    problem: RiskProblem, rows: Rows, penalty: Convex, start: Iterate, accelerate: bool
+) -> Constants:
+    s, zero = problem.weights, jnp.zeros((), problem.dtype)
+    mean, squares = jnp.zeros_like(vector_of(rows, start)), rows.squares()
+    if problem.intercept and isinstance(penalty, SquaredNorm):  # m only separates from a linear link
+        mean, squares = centred(rows, s)
+    # A loss with no bound on its curvature is given a typical one.
+    curvature = problem.loss.smoothness
+    typical = 1 / Smoothing.around(problem, problem.zero()).width
+    curvature = jnp.where(curvature < jnp.inf, curvature, typical).astype(problem.dtype)
+
+    lam, spread = penalty.strong_convexity, jnp.sum(s * squares)
+    kappa = jnp.maximum(KAP * curvature * spread / jnp.sum(s > 0) - lam, 0) if accelerate else zero
+    rho = (RHO * spread / (lam + kappa) + 4 / curvature) / s.sum() if problem.intercept else zero
+    lever = rows.times(mean) / (lam + kappa) if problem.intercept else jnp.zeros_like(s)
+    pull = rho + rows.inner(mean, mean) / (lam + kappa)
+    return Constants(kappa, rho, mean, lever, pull, squares / (lam + kappa) + rho)
+
+
+def vector_of(rows: Rows, point: Iterate) -> Array:
+    return point.coef if hasattr(rows, "X") else jnp.stack([point.coef, point.fitted])
+
+
+class DualAscent(eqx.Module):
+    rows: Rows
+    loss: Loss
+    y: Array
+    s: Array
+    penalty: Convex
+    constants: Constants
+    intercept: bool = eqx.field(static=True)
+    accelerated: bool = eqx.field(static=True)
+
+    def link(self, v: Array) -> Array:
+        """The gradient of the conjugate of g + (κ/2)‖·‖²."""
+        g, kappa = self.penalty, self.constants.kappa
+        if isinstance(g, ElasticNet):
+            return (v - g.clip(v)) * (1 / (g.l2 + kappa))
+        plain = g.dual().gradient(v)
+        return jnp.where(kappa > 0, g.prox(v / kappa, 1 / kappa), plain) if self.accelerated else plain
+
+    def coef(self, position: Position) -> Array:
+        return self.link(position.v - position.total * self.constants.mean)
+
+    def predict(self, position: Position, i: Array) -> Array:
+        if isinstance(self.penalty, SquaredNorm):
+            t = self.link(self.rows.dot(i, position.v))
+        elif isinstance(self.penalty, ElasticNet):
+            t = self.rows.dot(i, position.v, self.link)
+        else:
+            t = self.rows.dot(i, self.link(position.v))
+        if not self.intercept:
+            return t
+        return t + position.b - at(self.constants.lever, i) * position.total
+
+    def sweep(
+        self,
+        position: Position,
+        order: Array,
+        count: Real,
+        batch_size: int = 1,
+        note: Any = None,
+        notes: Any = None,
+    ) -> Sweep:
+        """One step on each of the first `count` rows of `order`.
+
+        If given, `note(notes, k, y, t, u, moved)` sees the k-th step, and returns the new notes.
+        """
+        c = self.constants
+
+        def visit(k: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            (position, motion, notes), old, batch = state
+            i = at(order, k)
+            if batch_size == 1:
+                t = self.predict(position, i)
+            else:  # the rows of a batch are all predicted before any of them moves
+                batch = lax.fori_loop(
+                    k,
+                    jnp.where(k % batch_size == 0, k + batch_size, k),
+                    lambda j, batch: put(batch, j - k, self.predict(position, at(order, j))),
+                    batch,
+                )
+                t = at(batch, k % batch_size)
+            y, s, Q = at(self.y, i), at(self.s, i), at(c.diagonal, i)
+            # The new u minimises ℓ*(y, u) − t·u + (sQ/2)(u − old)².
+            step = 1 / jnp.maximum(s * Q * c.caution, epsilon(Q.dtype) ** 2)
+            new = jnp.where(s > 0, self.loss.conjugate_prox(y, old + step * t, step), old)
+            change = s * (old - new)
+            u, v, b, total = position
+            u, v = put(u, i, new), self.rows.add(i, change, v)
+            if self.intercept:
+                b, total = b + change * (c.pull - at(c.lever, i)), total + change
+            if note is not None:
+                notes = note(notes, k, y, jnp.where(s > 0, t, jnp.inf), new, change != 0)
+            sweep = Sweep(Position(u, v, b, total), motion + Q * change**2, notes)
+            return sweep, at(u, at(order, k + 1)), batch
+
+        zeros = jnp.zeros(batch_size, self.y.dtype)
+        state = (Sweep(position, zeros[0], notes), at(position.u, order[0]), zeros)
+        return turns(0, count, visit, state)[0]
+
+    def follow(self, position: Position, anchor: Anchor, motion: Array) -> tuple[Position, Anchor]:
+        """One step of the outer loop, after a sweep that made so much `motion`."""
+        c, inner = self.constants, self.rows.inner
+        position = position._replace(b=position.b + c.rho * position.total)
+        if not self.accelerated:
+            return position, anchor
+        w, lam = self.coef(position), self.penalty.strong_convexity
+        stride = w - anchor.point
+        if self.loss.smooth:
+            # Nesterov's momentum, reset when it points uphill. It needs a well solved inner problem.
+            age = jnp.where(inner(stride, w - anchor.last) < 0, 0, anchor.age + 1)
+            root = jnp.sqrt(lam / (lam + c.kappa))
+            momentum = jnp.minimum((1 - root) / (1 + root), age / (age + 3))
+            moved = Anchor(w + momentum * (w - anchor.last), w, age)
+            moved = choose(motion <= CRIT * c.kappa * inner(stride, stride), moved, anchor)
+        else:
+            moved = Anchor(w + BETA * (w - anchor.last), w, anchor.age)
+        shift = c.kappa * (moved.point - anchor.point)
+        b = position.b - inner(c.mean, shift) / (lam + c.kappa)
+        return position._replace(v=position.v + shift, b=b), moved
+
+    def caution(self, batch_size: int) -> Array:
+        """Takáč and others' (2013) safe factor for a random batch: 1 + (size − 1)·‖Q‖/n.
+
+        Q is scaled to a unit diagonal, and its norm is found by the power method.
+        """
+        c, n = self.constants, len(self.y)
+        scale = divide(self.s > 0, jnp.sqrt(c.diagonal))
+        inverse = reciprocal(self.penalty.strong_convexity + c.kappa)
+
+        def multiply(_: Array, x: Array) -> Array:
+            z = scale * divide(x, jnp.linalg.norm(x))
+            w = inverse * (self.rows.combine(z) - z.sum() * c.mean)
+            return scale * (self.rows.times(w) - self.rows.inner(c.mean, w) + c.rho * z.sum())
+
+        x = lax.fori_loop(0, 20, multiply, 0.5 + jnp.sin(jnp.arange(n, dtype=self.y.dtype) ** 2))
+        return 1 + (batch_size - 1) * jnp.minimum(1.1 * jnp.linalg.norm(x) / n, 1)
