@@ -4,6 +4,7 @@ from . import losses as losses
 from .checks.functions import check_conjugate as check_conjugate
 from .checks.functions import check_loss as check_loss
 from .checks.gradients import check_gradient as check_gradient
+from .checks.problems import verify as verify
 from .checks.report import Check as Check
 from .checks.report import Report as Report
 from .operators.functions import diagonal as diagonal

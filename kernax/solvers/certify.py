@@ -38,22 +38,27 @@ def certify(
     enforce(_requirements(problem, point))
     if is_traced((problem, point, tol)):
         problem, point, tol = jax.tree.map(_detached, (problem, point, tol))
-    first = judge(problem, point, tol)
+    first = _judge(problem, point, tol)
     if dual is not None:
         return first
 
     def with_best_dual() -> Solution:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            best = solve(problem, tol=tol / 10, init=_start(problem, first))
-        return _better(first, judge(problem, point._replace(dual=best.dual), tol), best.steps)
+        best = solve_quietly(problem, tol=tol / 10, init=_start(problem, first))
+        return _better(first, _judge(problem, point._replace(dual=best.dual), tol), best.steps)
 
     if is_traced(first):
         return lax.cond(_is_settled(first.status), lambda: first, with_best_dual)
     return first if _is_settled(known(first.status)) else with_best_dual()
 
 
+def solve_quietly(problem: Problem, **options: Any) -> Solution:
+    """`solve`, for a caller that gives its own verdict on the result."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return solve(problem, **options)
+
+
 @jax.jit
-def judge(problem: Problem, point: Iterate, tol: Real) -> Solution:
+def _judge(problem: Problem, point: Iterate, tol: Real) -> Solution:
     """The verdict on a primal point, with its own dual point or the one that it suggests."""
     record = driver.opening(problem, point)
     point_valid = [tally(jnp.logical_not(holds)) == 0 for holds, _ in _requirements(problem, point)]

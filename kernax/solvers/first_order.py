@@ -1,7 +1,7 @@
 """What the first-order methods for Fenchel and linear problems share."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -30,8 +30,6 @@ class FirstOrder(Solver):
     """A method on a `Composite`. A step is several iterations, since each costs less than a gap."""
 
     iterations: int = eqx.field(static=True)
-
-    default_steps: ClassVar[int] = 20_000
 
     @abc.abstractmethod
     def start(self, form: Composite, x: Array, z: Array) -> Any:

@@ -18,72 +18,91 @@ Pair = tuple[Array, Array]  # x and z
 class Splitting(NamedTuple):
     pair: Pair
     anchor: Pair  # where the last restart was
+    past: Pair  # a running mean of the anchors before it
     balance: Array  # the dual step is balance/‖M‖, and the primal step 1/(balance·‖M‖)
     norm: Array
+    plain: Array  # whether to go without reflection, which lets rounding errors pile up
     age: Array  # iterations since the last restart
     total: Array
     first_residual: Array  # the first and the latest since that restart
     last_residual: Array
 
+    @property
+    def steps(self) -> Pair:
+        return 1 / (self.balance * self.norm), self.balance / self.norm
+
 
 class PrimalDual(FirstOrder):
     def start(self, form: Composite, x: Array, z: Array) -> Splitting:
-        norm = form.geometry.norm
+        pair, norm = (x, z), form.geometry.norm
         zero, one = jnp.zeros_like(norm), jnp.ones_like(norm)
-        return Splitting((x, z), (x, z), one, norm, zero, zero, zero, zero)
+        return Splitting(pair, pair, pair, one, norm, jnp.array(False), zero, zero, zero, zero)
 
     def advance(self, form: Composite, state: Splitting) -> tuple[Splitting, Array, Array]:
         _, primal_metric, dual_metric, _ = form.geometry
-        tau, sigma = 1 / (state.balance * state.norm), state.balance / state.norm
+        tau, sigma = state.steps
 
         def iterate(k: Array, carried: tuple[Pair, ...]) -> tuple[Pair, ...]:
             x, z = old = carried[0]
             new_x = form.prox(x + tau * primal_metric * form.adjoint(z), tau)
             new_z = form.dual_prox(z - sigma * dual_metric * form.forward(2 * new_x - x), sigma)
-            pull = 1 / (state.age + k + 2)
 
             def anchored(new: Array, old: Array, anchor: Array) -> Array:
                 reflected = 2 * new - old
-                return reflected + pull * (anchor - reflected)
+                drawn = reflected + (anchor - reflected) / (state.age + k + 2)
+                return jnp.where(state.plain, new, drawn)
 
             return jax.tree.map(anchored, (new_x, new_z), old, state.anchor), old, (new_x, new_z)
 
-        pair, old, (x, z) = lax.fori_loop(0, self.iterations, iterate, (state.pair,) * 3)
-
-        # How far the last iteration moved, in the norm in which the method contracts.
-        dx, dz = x - old[0], z - old[1]
-        sizes = squared_length(dx, primal_metric) / tau, squared_length(dz, dual_metric) / sigma
-        image = form.forward(dx)
-        residual = jnp.sqrt(abs(sum(sizes) + 2 * jnp.sum(dz * image)))
-        # Were ‖M‖ underestimated, the moves would line up with the direction that shows it.
-        stretch = jnp.sqrt(jnp.sum(dual_metric * image**2) / (tau * sizes[0]))
-        too_long = (stretch > state.norm) & (abs(dx).max() > epsilon(x.dtype) * abs(x).max())
-
-        first = jnp.where(state.age == 0, residual, state.first_residual)
+        pair, old, new = lax.fori_loop(0, self.iterations, iterate, (state.pair,) * 3)
         age, total = state.age + self.iterations, state.total + self.iterations
-        stalled = (residual <= 0.8 * first) & (residual > state.last_residual)
-        restart = (residual <= 0.2 * first) | stalled | (age >= 0.36 * total) | too_long
-        going = Splitting(
-            pair, state.anchor, state.balance, state.norm, age, total, first, residual
+        residual, norm = _measure(form, state, old, new)
+        first = jnp.where(state.age == 0, residual, state.first_residual)
+        going = state._replace(
+            pair=pair, age=age, total=total, first_residual=first, last_residual=residual
         )
         fresh = going._replace(
-            pair=(x, z),
-            anchor=(x, z),
-            balance=_rebalanced(form, state, x, z),
-            norm=jnp.where(too_long, 1.03 * stretch, state.norm),
+            pair=new,
+            anchor=new,
+            past=jax.tree.map(lambda a, b: a + (b - a) / 5, state.past, state.anchor),
+            balance=_rebalanced(form, state, new),
+            norm=norm,
+            plain=residual > first,
             age=jnp.zeros_like(age),
         )
-        return choose(restart, fresh, going), x, z
+        restart = (
+            (residual <= 0.2 * first)
+            | (residual <= 0.8 * first) & (residual > state.last_residual)
+            | (age >= 0.36 * total)
+            | fresh.plain & ~state.plain
+            | (norm > state.norm)
+        )
+        return choose(restart, fresh, going), *new
 
 
-def _rebalanced(form: Composite, state: Splitting, x: Array, z: Array) -> Array:
-    """Halfway, in logarithms, to the ratio of the distances that z and x have just travelled."""
+def _measure(form: Composite, state: Splitting, old: Pair, new: Pair) -> tuple[Array, Array]:
+    """The length of a move in the norm in which the method contracts, and a better ‖M‖."""
     _, primal_metric, dual_metric, _ = form.geometry
+    (tau, sigma), dx, dz = state.steps, new[0] - old[0], new[1] - old[1]
+    dx_square, image = squared_length(dx, primal_metric), form.forward(dx)
+    square = dx_square / tau + squared_length(dz, dual_metric) / sigma + 2 * jnp.sum(dz * image)
+    # Were ‖M‖ underestimated, the moves would line up with the direction that shows it.
+    stretch = jnp.sqrt(jnp.sum(dual_metric * image**2) / dx_square)
+    shown = (stretch > state.norm) & (abs(dx).max() > epsilon(dx.dtype) * abs(new[0]).max())
+    return jnp.sqrt(abs(square)), jnp.where(shown, 1.03 * stretch, state.norm)
 
-    def travel(new: Array, old: Array, metric: Array) -> Array:
-        return jnp.sqrt(squared_length(abs(new - old) + epsilon(x.dtype) * abs(new), metric))
 
-    ratio = travel(z, state.anchor[1], dual_metric) / travel(x, state.anchor[0], primal_metric)
+def _rebalanced(form: Composite, state: Splitting, new: Pair) -> Array:
+    """Halfway, in logarithms, to the ratio of the distances that z and x have travelled."""
+    metrics = form.geometry.primal_metric, form.geometry.dual_metric
+
+    def ratio_since(old: Pair) -> Array:
+        moves = (abs(a - b) + epsilon(a.dtype) * abs(a) for a, b in zip(new, old, strict=True))
+        x_square, z_square = map(squared_length, moves, metrics)
+        return jnp.sqrt(z_square) / jnp.sqrt(x_square)
+
+    # The side with longer steps drifts further, so the latest ratio alone would feed on itself.
+    ratio = ratio_since(state.anchor) ** 0.75 * ratio_since(state.past) ** 0.25
     change = jnp.clip(jnp.sqrt(ratio / state.balance), 0.1, 10)
     return state.balance * jnp.where(jnp.isnan(change), 1, change)
 

@@ -128,7 +128,7 @@ def proximal_gradient(
 
     `side` is "primal", for a smooth f or loss, or "dual", for a strongly convex g; by default
     the first that fits. The step τ is found by backtracking, and momentum restarts when it points
-    uphill. Without `accelerated` there is none (ISTA). One step of a solve is `iterations` of these.
+    uphill. Without `accelerated` there is none (ISTA). A step of a solve is `iterations` of these.
 
     >>> problem = kx.linear_problem([[1.0]], [2.0], kx.losses.squared(), kx.convex.l1(0.5))
     >>> kx.solve(problem, kx.solvers.proximal_gradient()).coef.round(2).tolist()
