@@ -32,3 +32,4 @@ from .solvers.certify import certify as certify
 from .solvers.solve import solve as solve
 from .solvers.tracing import Trace as Trace
 from .solvers.tracing import trace as trace
+from . import plot as plot

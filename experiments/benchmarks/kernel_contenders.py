@@ -55,7 +55,7 @@ def kernax_library() -> tuple[Any, Any]:
     import kernax as kx
 
     jax.config.update("jax_enable_x64", True)
-    for name in kx.__all__:  # imports are timed for no library
+    for name in set(kx.__all__) - {"plot"}:  # imports are timed for no library
         getattr(kx, name)
     return jax, kx
 

@@ -80,6 +80,10 @@ def by_row(values: Array, like: Array) -> Array:
     return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
 
 
+def any_in_row(flags: Array) -> Array:
+    return flags.reshape(len(flags), -1).any(axis=1)
+
+
 def tally(flags: Real) -> Array:
     """How many are true. XLA compiles a sum of floats far sooner than one of booleans."""
     exact = jnp.size(flags) <= 2**24

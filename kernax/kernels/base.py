@@ -81,6 +81,8 @@ def as_kernel(kernel: Any) -> Kernel:
             f"kernel must be a kernel such as kernels.rbf(), or a function of two points, "
             f"not {type(kernel).__name__}."
         )
+    if getattr(kernel, "__annotations__", {}).get("return") is Kernel:
+        raise TypeError(f"{kernel.__name__} builds a kernel; call it, as in kernels.rbf().")
     return Custom(Function(kernel, {}))
 
 

@@ -51,14 +51,14 @@ def _centred_transpose_times(X: Design, mean: Array, z: Array) -> Array:
 
 def diagonal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array) -> Linear:
     """The inverse of the system's diagonal, given that of G."""
-    diagonal = (_spread(X, curvatures, mean) + penalty).ravel()
+    diagonal = (centred_diagonal(X, curvatures, mean) + penalty).ravel()
     return lambda r: divide(r, diagonal)
 
 
-def primal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array) -> Linear:
+def primal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array, dtype: DType) -> Linear:
     """The inverse by a Cholesky factor with a row for each coefficient, given G as a matrix."""
     if curvatures.ndim == 1:
-        return _inverse(X.gram(curvatures, mean) + penalty)
+        return _inverse(X.gram(curvatures, mean, dtype=dtype) + penalty, dtype)
     grams = lax.map(lambda column: X.gram(*column), (curvatures.T, mean.T))
     joint = jnp.einsum("kij,kl->ikjl", grams, jnp.eye(len(grams), dtype=grams.dtype))
     return _inverse(joint.reshape(penalty.shape) + penalty)
@@ -78,7 +78,7 @@ def sampled_inverse(
     missed = lax.cond(
         (drawn == counted).all(),
         lambda: jnp.zeros_like(mean),
-        lambda: jnp.maximum(_spread(X, curvatures, mean) - 1.5 * jnp.diagonal(gram), 0),
+        lambda: jnp.maximum(centred_diagonal(X, curvatures, mean) - 1.5 * jnp.diagonal(gram), 0),
     )
     return _inverse(gram + jnp.diag(missed) + penalty, dtype)
 
@@ -96,7 +96,7 @@ def dual_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array, K: A
     return inverse
 
 
-def _spread(X: Design, curvatures: Array, mean: Array) -> Array:
+def centred_diagonal(X: Design, curvatures: Array, mean: Array) -> Array:
     """The diagonal of X̃ᵀDX̃, kept above what cancellation can tell from 0."""
     squares = X.column_squares(curvatures)
     return jnp.maximum(squares - curvatures.sum(0) * mean**2, 16 * epsilon(mean.dtype) * squares)

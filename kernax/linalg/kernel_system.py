@@ -86,10 +86,12 @@ class Curvature(eqx.Module):
     def times(self, v: Array) -> Array:
         return self.K.times(v) if isinstance(self.K, KernelMatrix) else dot(self.K, v)
 
-    def system(self, w: Array, lam: Real, centred: bool) -> "KernelSystem":
+    def system(self, w: Array, lam: Real, centred: bool, cautious: bool = False) -> "KernelSystem":
+        """If `cautious`, the diagonal that a factor misses is added to λ/w, which may be tiny."""
         if isinstance(self.K, KernelMatrix):
             assert self.factor is not None
-            inverse = LowRankInverse(self.factor, w, lam)
+            missed = abs(self.diagonal - jnp.sum(self.factor**2, axis=0))
+            inverse = LowRankInverse(self.factor, w / (1 + w * missed / lam) if cautious else w, lam)
         else:
             inverse = DenseInverse(self.K, w, lam, self.definite)
         return KernelSystem(self, inverse, w, lam, inverse(jnp.ones_like(w)) if centred else None)

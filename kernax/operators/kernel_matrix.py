@@ -14,6 +14,7 @@ from kernax.core.arrays import (
     DType,
     Points,
     Real,
+    any_in_row,
     by_row,
     cast,
     count_rows,
@@ -85,7 +86,7 @@ class KernelMatrix(eqx.Module):
         height, width = _tile_shape(n, m)
         if (height, width) == (n, m) and m <= 2 * TILE_COLUMNS:
             return self._tile_product(self.rows, self.columns, v)
-        used = (v != 0).reshape(m, -1).any(axis=1)
+        used = any_in_row(v != 0)
         order = jnp.pad(flagged_first(used), (0, -m % width))
         columns = take_rows(self.columns, order)
         v = jnp.where(by_row(jnp.arange(len(order)) < m, v), take_rows(v, order), 0)
@@ -113,21 +114,51 @@ class KernelMatrix(eqx.Module):
         """K·v, with derivatives of any order in memory linear in the rows and columns."""
         return _product(self, v)
 
-    def _checkpointed_product(self, v: Array) -> Array:
+    def on_support(self, v: Array, rows: Array) -> Array:
+        """K·v on the flagged rows, with derivatives that take the zeros of v as fixed.
+
+        Both it and they cost only the flagged rows times the non-zeros of v.
+        """
+        return self._compacted(v, rows, any_in_row(v != 0))
+
+    def on_rows(self, v: Array, rows: Array) -> Array:
+        """K·v on the flagged rows. Unlike `times`, it is linear in v as JAX sees it."""
+        return self._compacted(v, rows, jnp.ones(len(v), bool))
+
+    def _compacted(self, v: Array, rows: Array, columns: Array) -> Array:
+        down, across = flagged_first(rows), flagged_first(columns)
+        product = self.take(down, across)._checkpointed_product(
+            take_rows(v, across), tally(rows), tally(columns)
+        )
+        return jnp.zeros_like(product).at[down].set(product, unique_indices=True)
+
+    def _checkpointed_product(self, v: Array, row_count: Real = None, count: Real = None) -> Array:
+        """K·v by loops of fixed length, leaving out tiles past the counts of rows and columns."""
         n, m = self.shape
         height, width = _tile_shape(n, m)
+        height = height if row_count is None else min(height, 2 * TILE_COLUMNS)
         v = jnp.pad(v, [(0, -m % width)] + [(0, 0)] * (v.ndim - 1))
-        column_tiles = _stack_tiles((self.columns, v), m, width)
+        column_tiles = _stack_tiles((self.columns, v), m, width), jnp.arange(0, m, width)
+        zero = jnp.zeros((height, *v.shape[1:]), v.dtype)
+
+        def unless_past(start: Array, limit: Real, compute: Callable[[], Array]) -> Array:
+            return compute() if limit is None else lax.cond(start < limit, compute, lambda: zero)
 
         @jax.checkpoint
-        def row_tile(rows: Embedded) -> Array:
+        def row_tile(tile: tuple[Embedded, Array]) -> Array:
+            rows, top = tile
+
             @jax.checkpoint
-            def add(total: Array, part: Any) -> tuple[Array, None]:
-                return total + self._tile_product(rows, *part), None
+            def term(part: Any, left: Array) -> Array:
+                return unless_past(left, count, lambda: self._tile_product(rows, *part))
 
-            return lax.scan(add, jnp.zeros((height, *v.shape[1:]), v.dtype), column_tiles)[0]
+            def total() -> Array:
+                return lax.scan(lambda sum, part: (sum + term(*part), None), zero, column_tiles)[0]
 
-        return lax.map(row_tile, _stack_tiles(self.rows, n, height)).reshape(-1, *v.shape[1:])[:n]
+            return unless_past(top, row_count, total)
+
+        row_tiles = _stack_tiles(self.rows, n, height), jnp.arange(0, n, height)
+        return lax.map(row_tile, row_tiles).reshape(-1, *v.shape[1:])[:n]
 
     def _by_row_tiles(
         self, compute: Callable[[Embedded], Array], out: Array, height: int, first: Real, count: Real

@@ -61,7 +61,9 @@ class Run(NamedTuple):
 
 def opening(problem: Problem, start: Iterate | None) -> Record:
     """The record before any step, at zero or at a warm start."""
-    point = problem.zero() if start is None else problem.complete(start)
+    point = problem.zero()
+    if start is not None:  # a failed solve along a path must not spoil the next
+        point = problem.complete(jax.tree.map(lambda a: jnp.where(jnp.isfinite(a), a, 0), start))
     values = problem.values(point)
     valid = all_hold(problem)
     history = History(*(jnp.full(HISTORY_LENGTH, a) for a in (jnp.int32(0), *values)))

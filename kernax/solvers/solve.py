@@ -12,6 +12,7 @@ from jax import Array, lax
 from kernax.core.arrays import DType, Real, is_traced, is_tracing
 from kernax.core.inputs import FLOAT64_ADVICE
 from kernax.core.parameters import enforce, non_negative, scalar, whole_number
+from kernax.derivatives.implicit import Outcome, with_derivatives
 from kernax.problems.base import Iterate, Problem
 from kernax.problems.objectives import as_iterate, check_problem
 from kernax.problems.solution import ConvergenceWarning, Solution, Status
@@ -61,7 +62,17 @@ def solve(
         stages[last] = stages[last]._replace(steps=MOST_STEPS)
     settings = Settings(as_tolerance(tol, problem.dtype), _as_limit(max_steps), as_seed(key))
     start = as_start(problem, init)
-    solution = _solve(problem, stages, start, settings, progress)
+
+    def run(problem: Problem, options: Any) -> Outcome:
+        solvers, start, settings = options
+        staged = [stage._replace(solver=new) for stage, new in zip(stages, solvers, strict=True)]
+        return _solve(problem, staged, start, settings, progress)
+
+    options = [stage.solver for stage in stages], start, settings
+    if is_traced((problem, options)):
+        solution = with_derivatives(run, problem, options, settings.tol)
+    else:
+        solution = run(problem, options)[0]
     if not is_traced(solution.status) and int(solution.status) != Status.CONVERGED:
         warnings.warn(_explain(solution, settings), ConvergenceWarning, stacklevel=2)
     return solution
@@ -97,7 +108,7 @@ def _as_limit(max_steps: Real) -> Real:
 
 def _solve(
     problem: Problem, stages: list[Stage], start: Iterate | None, settings: Settings, progress: bool
-) -> Solution:
+) -> Outcome:
     solvers = [stage.solver for stage in stages]
     if is_tracing() or is_traced((problem, solvers, start, settings)):
         sure = [(stage.solver, np.int32(stage.steps)) for stage in stages if stage.when is None]
@@ -116,7 +127,7 @@ def _solve(
                 solution = _closing(problem, latest)
             if not _may_improve(int(latest.status), int(latest.steps), settings):
                 break
-    return solution  # pyright: ignore[reportPossiblyUnboundVariable]
+    return solution, latest.point.fitted  # pyright: ignore[reportPossiblyUnboundVariable]
 
 
 def _in_chunks(
@@ -141,7 +152,7 @@ def _at_once(
 
 
 @jax.jit
-def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Settings) -> Solution:
+def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Settings) -> Outcome:
     record = driver.opening(problem, start)
     for solver, budget in stages:
         # A loop of one turn at most: under vmap, a cond would start the stage for every batch.
@@ -153,7 +164,7 @@ def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Sett
             ),
             (record, True),
         )
-    return driver.closing(problem, record)
+    return driver.closing(problem, record), record.point.fitted
 
 
 def _may_improve(status: Real, steps: Real, settings: Settings) -> Real:
@@ -162,6 +173,7 @@ def _may_improve(status: Real, steps: Real, settings: Settings) -> Real:
 
 
 def _explain(solution: Solution, settings: Settings) -> str:
+    solution, settings = lax.stop_gradient((solution, settings))
     status = Status(int(solution.status))
     wider = FLOAT64_ADVICE + " and pass float64 data, " if solution.gap.dtype != np.float64 else ""
     advice = {

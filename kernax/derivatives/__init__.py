@@ -1,0 +1,1 @@
+"""How a solution moves when its problem does, by implicit differentiation."""

@@ -1,0 +1,134 @@
+"""Derivatives of the solution of a linear or Fenchel problem, from one saddle-point system.
+
+The conditions z = Z(z, t) and w = prox_{τg}(w + τAᵀz) have symmetric Jacobians H = ∂Z/∂z,
+W = −∂Z/∂t and G = ∂prox. With c and r their rates at fixed w and z, put dz = c + Wq and
+dw = r + Gp. Then p, db and q solve a symmetric system, in which no Jacobian is inverted.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+from jax.scipy import linalg
+
+from kernax.core.arrays import Real, divide, epsilon, flagged_first
+from kernax.derivatives.optimality import (
+    Motion,
+    balance,
+    data_term,
+    dual_step,
+    envelope,
+    next_dual,
+    solve_symmetric,
+)
+from kernax.linalg.minres import minres
+from kernax.operators.design import Dense, Design
+from kernax.problems.base import Iterate
+from kernax.problems.risk import RiskProblem
+
+Linear = Callable[[Array], Array]
+Unknown = tuple[Array, Array, Array]  # p, db and q
+
+DENSE_COLUMNS = 512
+
+
+def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate, Array]:
+    """The tangents of w, b and z, and of the optimal value."""
+    problem, (w, b, z, fitted, _) = motion.problem, point
+    t, correlation = fitted + b, problem.adjoint(z)
+    sigma, tau = dual_step(problem, z, t), 1 / balance(correlation, w)
+    centred = isinstance(problem, RiskProblem) and problem.intercept
+    g, shifted = problem.regulariser, w + tau * correlation
+
+    H = jax.linearize(lambda z: next_dual(problem, z, t, sigma), z)[1]
+    W = jax.linearize(lambda t: -next_dual(problem, z, t, sigma), t)[1]
+    G = jax.linearize(lambda x: g.prox(x, tau), shifted)[1]
+    c = motion.rate(lambda moving: next_dual(moving, z, moving.forward(w) + b, sigma))
+    r = motion.rate(lambda moving: moving.regulariser.prox(w + tau * moving.adjoint(z), tau))
+    # A trace of give makes a degenerate solution's system solvable.
+    rigid = 1 - 10 * epsilon(w.dtype)
+
+    def multiply(unknown: Unknown) -> Unknown:
+        dw, db, dz = G(unknown[0]), unknown[1], W(unknown[2])
+        return (
+            (dw - rigid * G(dw)) / tau - G(problem.adjoint(dz)),
+            -dz.sum(0) if centred else db,
+            rigid * H(dz) - dz - W(problem.forward(dw) + centred * db),
+        )
+
+    def solve(right: Unknown) -> Unknown:
+        precondition = _preconditioner(problem, point, (H, W, G), sigma, tau)
+        flat, unflatten = ravel_pytree(right)
+        rtol = jnp.maximum(jnp.sqrt(tol) / 100, 10 * epsilon(w.dtype))
+        return unflatten(
+            minres(
+                lambda x: ravel_pytree(multiply(unflatten(x)))[0],
+                flat,
+                lambda x: ravel_pytree(precondition(unflatten(x)))[0],
+                rtol,
+                max_steps=1000 + 20 * min(w.size, z.size),
+            )
+        )
+
+    right = (
+        G(r / tau + problem.adjoint(c)),
+        c.sum(0) if centred else jnp.zeros_like(b),
+        W(problem.forward(r)) - H(c),
+    )
+    p, db, q = solve_symmetric(multiply, right, solve)
+
+    # The envelope theorem: the value moves as the Lagrangian does with the solution held still.
+    value = motion.rate(
+        lambda moving: (
+            data_term(moving, moving.forward(w) + b, problem, z, sigma)
+            + envelope(moving.regulariser, shifted, tau)
+        )
+    )
+    return Iterate(r + G(p), db, c + W(q)), value
+
+
+def _preconditioner(
+    problem: Any, point: Iterate, jacobians: tuple[Linear, ...], sigma: Array, tau: Array
+) -> Callable[[Unknown], Unknown]:
+    """The inverses of the system's block in q, and of about its Schur complement in p and db."""
+    (H, W, G), rows, columns = jacobians, jnp.ones_like(point.dual), jnp.ones_like(point.coef)
+    risk = isinstance(problem, RiskProblem)
+    A = problem.design if risk else problem.operator
+    # A separable function's Jacobian is its own diagonal; any other counts as the identity.
+    h, w = (H(rows), W(rows)) if risk or problem.f.separable else (rows, sigma * rows)
+    g = G(columns) if problem.regulariser.separable else columns
+    dense = isinstance(A, Design) and g.ndim == 1 and (isinstance(A, Dense) or len(g) <= DENSE_COLUMNS)
+    exact = dense and problem.regulariser.separable and (risk or problem.f.separable)
+    give = jnp.where(exact and jnp.sum(g > 0) <= DENSE_COLUMNS, epsilon(g.dtype) ** 0.25, 1)
+
+    weights = divide(w, 1 - h + give * h)
+    mass = weights.sum(0)
+    centred = risk and problem.intercept
+    centre = divide(problem.adjoint(weights), mass) if centred else 0 * g
+    own = g * (1 - g) / tau
+    spread = g**2 * jnp.maximum(A.column_squares(weights) - mass * centre**2, 0)
+    diagonal = own + spread + (spread == 0) * g / tau
+
+    def schur(v: Array) -> Array:
+        return divide(v, diagonal)
+
+    if exact:
+        chosen = flagged_first(g > 0)[:DENSE_COLUMNS]
+        S = g[chosen, None] * A.gram(weights, centre[chosen], chosen) * g[chosen]
+        lift = diagonal - spread + epsilon(g.dtype) ** 0.5 * diagonal + (g == 0)
+        factor = linalg.cho_factor(S + jnp.diag(lift[chosen]))
+        jacobi = schur
+
+        def schur(v: Array) -> Array:  # noqa: F811
+            return jacobi(v).at[chosen].set(linalg.cho_solve(factor, v[chosen]))
+
+    def precondition(unknown: Unknown) -> Unknown:
+        p, db, q = unknown
+        p = schur(p - g * centre * db)
+        db = divide(db, mass) - jnp.sum(g * centre * p, 0) if centred else db
+        return p, db, divide(q * weights, w**2)
+
+    return precondition

@@ -1,0 +1,5 @@
+"""Figures, drawn on matplotlib axes."""
+
+from kernax.plot.convergence import gap
+
+__all__ = ["gap"]
