@@ -57,7 +57,7 @@ def cast(tree: Any, dtype: DType) -> Any:
 
 
 def count_rows(X: Points) -> int:
-    return len(jax.tree.leaves(X)[0])
+    return X.shape[0] if hasattr(X, "shape") else len(jax.tree.leaves(X)[0])
 
 
 def row_width(X: Points) -> int:

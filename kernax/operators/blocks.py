@@ -1,5 +1,6 @@
 """One block of a kernel matrix, as a matrix product wherever the kernel allows."""
 
+import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,6 +30,16 @@ class Located(NamedTuple):
     @property
     def norms(self) -> Array:
         return self.lifted[:, -2]
+
+
+class Blockwise(Kernel):
+    """A kernel that computes its own blocks."""
+
+    @abc.abstractmethod
+    def block(self, A: Array, B: Array) -> Array: ...
+
+    def formula(self, x: Array, y: Array) -> Array:
+        return self.block(x[None], y[None])[0, 0]
 
 
 def embed(kernel: Kernel, sets: tuple[Points, ...]) -> tuple[Embedded, ...]:
@@ -72,6 +83,8 @@ def block(kernel: Kernel, A: Embedded, B: Embedded, careful: bool) -> Array:
             return block(kernel.base, A, B, careful)
         case Weighted():
             return A[0][:, None] * block(kernel.base, A[1], B[1], careful) * B[0][None, :]
+        case Blockwise():
+            return kernel.block(A, B)
     return _pairwise(kernel.formula, A, B)
 
 

@@ -6,13 +6,16 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from scipy import sparse
 
 from kernax.core.arrays import DType, Points, cast, count_rows, float_type, is_traced, type_of
 from kernax.core.inputs import as_array, as_points, check_alike, finite
 from kernax.core.parameters import enforce, result_shape
 from kernax.kernels.base import Kernel, as_kernel
 from kernax.kernels.given import Precomputed
+from kernax.operators.design import Sparse, as_matrix
 from kernax.operators.kernel_matrix import KernelMatrix
+from kernax.operators.sparse_kernels import sparse_diagonal
 
 
 def gram(kernel: Any, X: Any, Y: Any = None) -> Array:
@@ -56,10 +59,10 @@ def prepare(kernel: Any, X: Any, Y: Any = None, hint: Any = None) -> tuple[Any, 
 
     It is that of the points; if they hold no floats, the kernel's, or else the hint's.
     """
-    kernel, X = as_kernel(kernel), as_points(X, "X")
+    kernel, X = as_kernel(kernel), as_data(X, "X")
     if Y is not None:
-        Y = as_points(Y, "Y")
-        check_alike(X, Y, "X and Y")
+        Y = as_data(Y, "Y")
+        check_alike(outline(X), outline(Y), "X and Y")
     dtype = float_type((X, Y), kernel, hint)
     kernel, X, Y = cast((kernel, X, Y), dtype)
     check_points(kernel, X)
@@ -68,9 +71,23 @@ def prepare(kernel: Any, X: Any, Y: Any = None, hint: Any = None) -> tuple[Any, 
     return kernel, X, Y, dtype
 
 
+def as_data(X: Any, name: str, *, allow_empty: bool = False) -> Points:
+    """A user's points, which may be the rows of a SciPy sparse matrix."""
+    if not (sparse.issparse(X) or isinstance(X, Sparse)):
+        return as_points(X, name, allow_empty=allow_empty)
+    if 0 in (X.shape[1:] if allow_empty else X.shape):
+        raise ValueError(f"{name} is empty, with shape {X.shape}; pass at least one point.")
+    return as_matrix(X, name)
+
+
+def outline(X: Points) -> Points:
+    """Points as they are, or the shape and type that sparse ones would have if dense."""
+    return jax.ShapeDtypeStruct(X.shape, X.data.dtype) if isinstance(X, Sparse) else X
+
+
 def check_points(kernel: Kernel, X: Points) -> None:
     """Refuse a kernel that does not take these points to one number."""
-    leaves, structure = jax.tree.flatten((kernel, X))
+    leaves, structure = jax.tree.flatten((kernel, outline(X)))
     _check_signature(structure, tuple((np.shape(a), getattr(a, "dtype", float)) for a in leaves))
     if isinstance(kernel, Precomputed) and not is_traced(X):
         size, rows = len(kernel.matrix), np.asarray(X)
@@ -99,6 +116,8 @@ def _gram(kernel: Kernel, X: Points, Y: Points, dtype: DType) -> Array:
 
 @functools.partial(jax.jit, static_argnames="dtype")
 def self_similarities(kernel: Kernel, X: Points, dtype: DType) -> Array:
+    if isinstance(X, Sparse):
+        return sparse_diagonal(kernel, X).astype(dtype)
     return jax.vmap(lambda x: kernel.formula(x, x))(X).astype(dtype)
 
 

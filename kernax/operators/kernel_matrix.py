@@ -27,6 +27,8 @@ from kernax.core.arrays import (
 )
 from kernax.kernels.base import Kernel
 from kernax.operators.blocks import Embedded, block, embed, expansion_error
+from kernax.operators.design import Sparse
+from kernax.operators.sparse_kernels import on_row_numbers
 
 TILE_ENTRIES = 2**19  # a tile this large stays in cache and still keeps every core busy
 TILE_COLUMNS = 256
@@ -48,6 +50,8 @@ class KernelMatrix(eqx.Module):
     @staticmethod
     def of(kernel: Kernel, X: Points, Y: Points, dtype: DType, rough: bool = False) -> Any:
         """k(X, Y), or k(X, X) if Y is None."""
+        if isinstance(X, Sparse) or isinstance(Y, Sparse):
+            kernel, X, Y = on_row_numbers(kernel, X, Y, _dense_gram)
         sets = embed(kernel, (X,) if Y is None else (X, Y))
         dtype = np.dtype("float32" if rough else dtype)
         kernel, sets = cast((kernel, sets), dtype)
@@ -192,6 +196,10 @@ class KernelMatrix(eqx.Module):
             return compute(False)
         careful = ~(error <= ALLOWED_ERROR[self.dtype.name])
         return lax.cond(careful, lambda: compute(True), lambda: compute(False))
+
+
+def _dense_gram(kernel: Kernel, X: Array, Y: Array) -> Array:
+    return KernelMatrix.of(kernel, X, Y, X.dtype).dense()
 
 
 @jax.custom_jvp

@@ -14,20 +14,26 @@ from kernax.core.arrays import (
     choose,
     count_rows,
     divide,
-    dot,
     epsilon,
     flagged_first,
     owned,
-    take_rows,
     tally,
 )
-from kernax.core.inputs import as_array, as_points, check_alike
+from kernax.core.inputs import as_array, check_alike
 from kernax.core.parameters import Requirement, non_negative, positive, scalar
 from kernax.kernels.base import Kernel, Validity
 from kernax.kernels.given import Precomputed
 from kernax.losses.base import Loss
 from kernax.losses.piecewise import Squared
-from kernax.operators.functions import check_points, kernel_product, prepare, self_similarities
+from kernax.operators.design import design
+from kernax.operators.functions import (
+    as_data,
+    check_points,
+    kernel_product,
+    outline,
+    prepare,
+    self_similarities,
+)
 from kernax.operators.kernel_matrix import KernelMatrix
 from kernax.problems.base import Iterate, Values
 from kernax.problems.risk import RiskProblem, risk_fields
@@ -118,7 +124,7 @@ class KernelProblem(RiskProblem):
         # Rows spread evenly among those that count; a repeated one adds only a zero eigenvalue.
         size, counted = min(len(self.y), SPECTRUM_ROWS), self.weights > 0
         rows = flagged_first(counted)[(jnp.arange(size) * (counted.sum() / size)).astype(jnp.int32)]
-        K = KernelMatrix.of(self.kernel, take_rows(self.X, rows), None, self.dtype).dense()
+        K = self.matrix().take(rows, rows).dense()
         unit = max(4 * size * epsilon(self.precision), 1e-10)
         slack = unit * abs(K).max() + jnp.finfo(self.dtype).tiny
         # A Cholesky factor exists just when no eigenvalue is below −slack.
@@ -133,12 +139,12 @@ class KernelProblem(RiskProblem):
         )
 
     def decision_values(self, coef: Array, X: Any) -> Array:
-        X = cast(as_points(X, "X", allow_empty=True), self.dtype)
+        X = cast(as_data(X, "X", allow_empty=True), self.dtype)
         if count_rows(X) == 0:
             return jnp.zeros((0, *coef.shape[1:]), self.dtype)
-        if isinstance(self.kernel, Precomputed) and X.ndim == 2 and X.shape[1] == len(coef):
-            return dot(X, coef)
-        check_alike(X, self.X, "X and the training data")
+        if isinstance(self.kernel, Precomputed) and X.shape[1:] == coef.shape[:1]:
+            return design(X).times(coef)
+        check_alike(outline(X), outline(self.X), "X and the training data")
         check_points(self.kernel, X)
         return kernel_product(self.kernel, X, self.X, coef)
 
@@ -178,7 +184,7 @@ def kernel_problem(
 ) -> KernelProblem:
     """Minimise Σ sᵢ ℓ(yᵢ, (Ka)ᵢ + b) + (λ/2)·aᵀKa over a and, with `intercept`, over b.
 
-    X has n rows, y has shape n or n × c, and the weights s have shape n. The dual is to
+    X has n rows and may be SciPy sparse, y has shape n or n × c, and the weights s have shape n. The dual is to
     maximise −Σ sᵢ ℓ*(yᵢ, −zᵢ/sᵢ) − zᵀKz/(2λ), with Σz = 0 if there is an intercept, and
     a = z/λ at the optimum. λ = 0, with the squared loss, asks for interpolation.
 
