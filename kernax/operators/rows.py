@@ -8,10 +8,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import Real, by_row, dot
+from kernax.core.arrays import by_row, dot, epsilon, float_type
 from kernax.core.loops import at, put, tight_loop
 from kernax.operators.design import Dense, Design, Sparse
 from kernax.operators.kernel_matrix import KernelMatrix
+from kernax.operators.sparse_pairs import fold_row
 
 Link = Callable[[Array], Array]
 
@@ -43,6 +44,10 @@ class Rows(eqx.Module):
     def squares(self) -> Array:
         """Every ‖xᵢ‖²."""
 
+    @abc.abstractmethod
+    def zero(self) -> Array:
+        """The vector 0."""
+
     @property
     def density(self) -> float:
         """The cost of one row, over that of an operation on a whole vector."""
@@ -71,6 +76,9 @@ class MatrixRows(Rows):
     def squares(self) -> Array:
         return self.X.row_squares()
 
+    def zero(self) -> Array:
+        return jnp.zeros(self.X.shape[1], float_type(self.X))
+
 
 class DenseRows(MatrixRows):
     def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
@@ -82,19 +90,16 @@ class DenseRows(MatrixRows):
 
 class SparseRows(MatrixRows):
     def dot(self, i: Array, w: Array, link: Link = _same) -> Array:
-        return self._fold(i, lambda total, j, x: total + x * link(at(w, j)), jnp.zeros_like(w[0]))
+        return fold_row(
+            self.X, i, lambda total, j, x: total + x * link(at(w, j)), jnp.zeros_like(w[0])
+        )
 
     def add(self, i: Array, c: Array, w: Array) -> Array:
-        return self._fold(i, lambda w, j, x: put(w, j, at(w, j) + c * x), w, jnp.any(c != 0))
+        return fold_row(self.X, i, lambda w, j, x: put(w, j, at(w, j) + c * x), w, jnp.any(c != 0))
 
     @property
     def density(self) -> float:
         return len(self.X.data) / (self.X.shape[0] * self.X.shape[1])
-
-    def _fold(self, i: Array, fn: Callable[..., Array], start: Array, needed: Real = True) -> Array:
-        X, first = self.X, at(self.X.indptr, i)
-        last = jnp.where(needed, at(X.indptr, i + 1), first)
-        return lax.fori_loop(first, last, lambda p, a: fn(a, at(X.indices, p), at(X.data, p)), start)
 
 
 class KernelRows(Rows):
@@ -122,6 +127,9 @@ class KernelRows(Rows):
     def squares(self) -> Array:
         return self.diagonal
 
+    def zero(self) -> Array:
+        return jnp.zeros((2, len(self.diagonal)), self.diagonal.dtype)
+
     def inner(self, v: Array, w: Array) -> Array:
         return dot(v[0], w[1])
 
@@ -138,4 +146,4 @@ def centred(rows: Rows, weights: Array) -> tuple[Array, Array]:
     """The rows' weighted mean m, and a bound on each ‖xᵢ − m‖² that allows for rounding."""
     mean, squares = rows.combine(weights / weights.sum()), rows.squares()
     about_mean = squares - 2 * rows.times(mean) + rows.inner(mean, mean)
-    return mean, jnp.maximum(about_mean, 0) + 4 * jnp.finfo(squares.dtype).eps * squares
+    return mean, jnp.maximum(about_mean, 0) + 4 * epsilon(squares.dtype) * squares

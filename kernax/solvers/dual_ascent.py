@@ -16,15 +16,12 @@ from jax import Array, lax
 
 from kernax.convex.base import Convex, reciprocal
 from kernax.convex.penalties import ElasticNet, SquaredNorm
-from kernax.core.arrays import Real, choose, divide, epsilon
+from kernax.core.arrays import Real, choose, divide, epsilon, tally
 from kernax.core.loops import at, put, turns
 from kernax.losses.base import Loss
 from kernax.operators.rows import Rows, centred
-from kernax.problems.base import Iterate
 from kernax.problems.risk import RiskProblem
 from kernax.solvers.smoothing import Smoothing
-import os
-RHO=float(os.environ.get("RHO",.1)); KAP=float(os.environ.get("KAP",1)); CRIT=float(os.environ.get("CRIT",1)); BETA=float(os.environ.get("BETA",0))
 
 
 class Position(NamedTuple):
@@ -58,28 +55,27 @@ class Constants(NamedTuple):
     caution: Real = 1.0  # what Qᵢᵢ is multiplied by, so that a batch may step at once
 
 
-def measure(
-    problem: RiskProblem, rows: Rows, penalty: Convex, start: Iterate, accelerate: bool
-) -> Constants:
+def measure(problem: RiskProblem, rows: Rows, penalty: Convex, accelerate: bool) -> Constants:
     s, zero = problem.weights, jnp.zeros((), problem.dtype)
-    mean, squares = jnp.zeros_like(vector_of(rows, start)), rows.squares()
-    if problem.intercept and isinstance(penalty, SquaredNorm):  # m only separates from a linear link
+    # Where Σz = 0, subtracting m from every row changes nothing, and it makes Q far rounder.
+    # The rows stay sparse only if w is linear in Xᵀz.
+    if problem.intercept and isinstance(penalty, SquaredNorm):
         mean, squares = centred(rows, s)
-    # A loss with no bound on its curvature is given a typical one.
+        overlap = rows.times(mean)
+    else:
+        mean, squares, overlap = rows.zero(), rows.squares(), jnp.zeros_like(s)
+    # A loss with no bound on its curvature is given half a typical one.
+    typical = 0.5 / Smoothing.around(problem, problem.zero()).width
     curvature = problem.loss.smoothness
-    typical = 1 / Smoothing.around(problem, problem.zero()).width
     curvature = jnp.where(curvature < jnp.inf, curvature, typical).astype(problem.dtype)
 
     lam, spread = penalty.strong_convexity, jnp.sum(s * squares)
-    kappa = jnp.maximum(KAP * curvature * spread / jnp.sum(s > 0) - lam, 0) if accelerate else zero
-    rho = (RHO * spread / (lam + kappa) + 4 / curvature) / s.sum() if problem.intercept else zero
-    lever = rows.times(mean) / (lam + kappa) if problem.intercept else jnp.zeros_like(s)
+    # With this κ, one pass gains a fixed share of the inner problem's gap.
+    kappa = jnp.maximum(curvature * spread / tally(s > 0) - lam, 0) if accelerate else zero
+    # ρ adds a tenth to Q's diagonal, and is enough to move b even if that diagonal is 0.
+    rho = (spread / (lam + kappa) / 10 + 4 / curvature) / s.sum() if problem.intercept else zero
     pull = rho + rows.inner(mean, mean) / (lam + kappa)
-    return Constants(kappa, rho, mean, lever, pull, squares / (lam + kappa) + rho)
-
-
-def vector_of(rows: Rows, point: Iterate) -> Array:
-    return point.coef if hasattr(rows, "X") else jnp.stack([point.coef, point.fitted])
+    return Constants(kappa, rho, mean, overlap / (lam + kappa), pull, squares / (lam + kappa) + rho)
 
 
 class DualAscent(eqx.Module):
@@ -98,7 +94,9 @@ class DualAscent(eqx.Module):
         if isinstance(g, ElasticNet):
             return (v - g.clip(v)) * (1 / (g.l2 + kappa))
         plain = g.dual().gradient(v)
-        return jnp.where(kappa > 0, g.prox(v / kappa, 1 / kappa), plain) if self.accelerated else plain
+        return (
+            jnp.where(kappa > 0, g.prox(v / kappa, 1 / kappa), plain) if self.accelerated else plain
+        )
 
     def coef(self, position: Position) -> Array:
         return self.link(position.v - position.total * self.constants.mean)
@@ -168,15 +166,14 @@ class DualAscent(eqx.Module):
             return position, anchor
         w, lam = self.coef(position), self.penalty.strong_convexity
         stride = w - anchor.point
-        if self.loss.smooth:
-            # Nesterov's momentum, reset when it points uphill. It needs a well solved inner problem.
-            age = jnp.where(inner(stride, w - anchor.last) < 0, 0, anchor.age + 1)
-            root = jnp.sqrt(lam / (lam + c.kappa))
-            momentum = jnp.minimum((1 - root) / (1 + root), age / (age + 3))
-            moved = Anchor(w + momentum * (w - anchor.last), w, age)
-            moved = choose(motion <= CRIT * c.kappa * inner(stride, stride), moved, anchor)
-        else:
-            moved = Anchor(w + BETA * (w - anchor.last), w, anchor.age)
+        # Nesterov's momentum, reset when it points uphill. At a kink it only does harm.
+        age = jnp.where(inner(stride, w - anchor.last) < 0, 0, anchor.age + 1)
+        root = jnp.sqrt(lam / (lam + c.kappa))
+        momentum = jnp.minimum((1 - root) / (1 + root), age / (age + 3))
+        momentum = momentum if self.loss.smooth else 0
+        moved = Anchor(w + momentum * (w - anchor.last), w, age)
+        # The anchor waits until the inner problem is nearly solved.
+        moved = choose(motion <= 10 * c.kappa * inner(stride, stride), moved, anchor)
         shift = c.kappa * (moved.point - anchor.point)
         b = position.b - inner(c.mean, shift) / (lam + c.kappa)
         return position._replace(v=position.v + shift, b=b), moved

@@ -1,6 +1,5 @@
 """Stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013)."""
 
-import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -18,16 +17,17 @@ from kernax.problems.linear import LinearProblem
 from kernax.solvers.averaging import TailAverage
 from kernax.solvers.base import Solver
 from kernax.solvers.columns import SingleTarget
-from kernax.solvers.dual_ascent import Anchor, Constants, DualAscent, Position, measure, vector_of
+from kernax.solvers.dual_ascent import Anchor, Constants, DualAscent, Position, measure
 from kernax.solvers.sampling import as_sampling, seed_of, visits
-from kernax.solvers.shrinking import shrinking_step
+from kernax.solvers.shrinking import Head, shrinking_step
 
 
 class State(NamedTuple):
     position: Position
     anchor: Anchor
     constants: Constants
-    average: TailAverage | None
+    head: Head
+    average: TailAverage | None = None
 
 
 class SDCA(SingleTarget):
@@ -38,30 +38,37 @@ class SDCA(SingleTarget):
     shrinking: bool = eqx.field(static=True)
 
     def init(self, problem: Any, start: Iterate, key: Array) -> State:
-        rows = _rows(problem)
-        constants = measure(problem, rows, _penalty(problem), start, self.accelerate)
+        constants = measure(problem, _rows(problem), _penalty(problem), self.accelerate)
         if (size := self._batch_size(problem)) > 1:
             # Rows that are not drawn evenly at random may all point one way.
             is_random = self.sampling in ("uniform", "permuted")
             caution = self._ascent(problem, constants).caution(size) if is_random else 1.0 * size
             constants = constants._replace(caution=caution)
-        w, z = vector_of(rows, start), start.dual
-        v = _combined(problem, start) + constants.kappa * w
+        w, z, combined = start.coef, start.dual, start.correlation
+        if isinstance(problem, KernelProblem):
+            w, combined = jnp.stack([w, start.fitted]), jnp.stack([z, combined])
+        v = combined + constants.kappa * w
         position = Position(problem.slopes(z), v, start.intercept, z.sum())
-        state = State(position, Anchor(w, w, jnp.zeros((), problem.dtype)), constants, None)
+        anchor = Anchor(w, w, jnp.zeros((), problem.dtype))
+        state = State(position, anchor, constants, Head.first(problem.dtype))
         if self.average:
             return state._replace(average=TailAverage.of(self._latest(problem, state)))
         return state
 
     def step(self, problem: Any, state: State, key: Array) -> State:
-        position, anchor, constants, average = state
+        position, anchor, constants, head, average = state
         ascent = self._ascent(problem, constants)
+        loop = ascent.rows.loop
         if self.shrinking:
-            method, draws = shrinking_step, seed_of(key)
+            position, anchor, head = loop(
+                shrinking_step, ascent, position, anchor, head, seed_of(key)
+            )
         else:
-            method = functools.partial(_pass, batch_size=self._batch_size(problem))
-            draws = visits(self.sampling, key, len(problem.y), _importance(problem, constants))
-        state = State(*ascent.rows.loop(method, ascent, position, anchor, draws), constants, None)
+            order = visits(self.sampling, key, len(problem.y), _importance(problem, constants))
+            size = self._batch_size(problem)
+            position, motion, _ = loop(lambda: ascent.sweep(position, order, len(order), size))
+            position, anchor = ascent.follow(position, anchor, motion)
+        state = State(position, anchor, constants, head)
         if average is None:
             return state
         return state._replace(average=average.add(self._latest(problem, state)))
@@ -102,10 +109,10 @@ class SDCA(SingleTarget):
         combined = position.v - constants.kappa * state.anchor.point
         if isinstance(problem, LinearProblem):
             return Iterate(w, b, z, correlation=combined)
-        if problem.intercept or self.accelerate:
-            # Only a = z/λ leaves the rows at rest out of the model.
-            return Iterate(dual=z)
-        return Iterate(dual=z, correlation=combined[1])
+        correlation = None if problem.intercept else combined[1]  # making Σz = 0 changes it
+        if self.accelerate:
+            return Iterate(w[0], b, z, w[1], correlation)
+        return Iterate(dual=z, correlation=correlation)  # a = z/λ is 0 wherever z is
 
     def _ascent(self, problem: Any, constants: Constants) -> DualAscent:
         data = _rows(problem), problem.loss, problem.y, problem.weights, _penalty(problem)
@@ -115,20 +122,13 @@ class SDCA(SingleTarget):
         return min(self.batch_size, len(problem.y))
 
 
-def _pass(
-    ascent: DualAscent, position: Position, anchor: Anchor, order: Array, batch_size: int
-) -> tuple[Position, Anchor]:
-    position, motion, _ = ascent.sweep(position, order, len(order), batch_size)
-    return ascent.follow(position, anchor, motion)
-
-
 def _importance(problem: Any, constants: Constants) -> Array:
     """Zhao and Zhang's (2015) odds: 1 + L·sᵢQᵢᵢ if ℓ is L-smooth, and else sᵢ√Qᵢᵢ."""
     s, Q, L = problem.weights, constants.diagonal, problem.loss.smoothness
     size = s * jnp.sqrt(Q)
     # A tenth of the draws are even, since a row of zeros still has a slope to find.
     kinked = size + size.mean() / 9 + epsilon(problem.dtype) ** 2
-    odds = jnp.where(s > 0, jnp.where(L < jnp.inf, 1 + L * s * Q, kinked), 0)
+    odds = jnp.where(s > 0, jnp.where(jnp.inf > L, 1 + L * s * Q, kinked), 0)
     return odds / odds.sum()
 
 
@@ -140,13 +140,6 @@ def _rows(problem: Any) -> Rows:
 
 def _penalty(problem: Any) -> Convex:
     return SquaredNorm(problem.lam) if isinstance(problem, KernelProblem) else problem.penalty
-
-
-def _combined(problem: Any, point: Iterate) -> Array:
-    """Σ zᵢxᵢ, as the rows hold it."""
-    if isinstance(problem, KernelProblem):
-        return jnp.stack([point.dual, point.correlation])
-    return point.correlation
 
 
 def sdca(
