@@ -19,13 +19,16 @@ from kernax.core.arrays import Real
 # What XLA writes out as plain machine code. For much else it calls a library, which one kernel
 # cannot do.
 _INLINE = frozenset(
-    """abs add add_any and atan2 bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond
+    """
+    abs add add_any and atan2 bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond
     convert_element_type copy cos custom_jvp_call custom_linear_solve custom_root div dot_general
     dynamic_slice dynamic_update_slice eq erf exp exp2 expm1 floor gather ge gt integer_pow iota
     is_finite jit le log log1p logistic lt max min mul ne neg nextafter not optimization_barrier or
-    pad population_count pow reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rev round rsqrt scan
-    select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice split sqrt square
-    squeeze stack stop_gradient sub tanh transpose unstack while xla_metadata_value xor""".split()  # noqa: SIM905
+    pad population_count pow reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rev
+    round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice
+    split sqrt square squeeze stack stop_gradient sub tanh transpose unstack while
+    xla_metadata_value xor
+    """.split()  # noqa: SIM905
 )
 
 

@@ -8,13 +8,17 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import by_row, dot, epsilon, float_type
-from kernax.core.loops import at, put, tight_loop
+from kernax.core.arrays import Real, by_row, dot, epsilon, float_type
+from kernax.core.loops import at, put, tight_loop, turns
 from kernax.operators.design import Dense, Design, Sparse
 from kernax.operators.kernel_matrix import KernelMatrix
 from kernax.operators.sparse_pairs import fold_row
 
 Link = Callable[[Array], Array]
+Body = Callable[[Array, Any], Any]
+
+CACHE_BYTES = 2**24
+AHEAD = 32  # rows that are brought into the cache together
 
 
 def _same(w: Array) -> Array:
@@ -57,6 +61,10 @@ class Rows(eqx.Module):
         """v·w."""
         return dot(v, w)
 
+    def visit(self, order: Array, count: Real, body: Body, state: Any) -> Any:
+        """state = body(k, state) for each k < count, where the k-th turn uses row order[k]."""
+        return turns(0, count, body, state)
+
     def loop(self, fn: Callable[..., Any], *args: Any) -> Any:
         """fn(*args), compiled as suits a loop over these rows."""
         return tight_loop(fn, *args)
@@ -86,6 +94,24 @@ class DenseRows(MatrixRows):
 
     def add(self, i: Array, c: Array, w: Array) -> Array:
         return w + by_row(at(self.X.array, i), w) * c
+
+    def visit(self, order: Array, count: Real, body: Body, state: Any) -> Any:
+        X = self.X.array
+        # Along a long row, the processor reads ahead by itself.
+        if X.size * X.dtype.itemsize <= CACHE_BYTES or X.shape[1] > 512:
+            return turns(0, count, body, state)
+
+        def touch(k: Array, largest: Array) -> Array:
+            return jnp.maximum(largest, at(X, at(order, k))[:: 64 // X.dtype.itemsize].max())
+
+        def some(group: Array, state: Any) -> Any:
+            # Turns wait for one another, and so for each cache miss. These reads do not.
+            first, stop = group * AHEAD, jnp.minimum((group + 1) * AHEAD, count)
+            largest = turns(first, stop, touch, X[0, 0])
+            # X holds no NaN, but XLA cannot know that, so it keeps the reads.
+            return turns(first + jnp.isnan(largest), stop, body, state)
+
+        return turns(0, -(-count // AHEAD), some, state)
 
 
 class SparseRows(MatrixRows):

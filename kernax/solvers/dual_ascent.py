@@ -17,7 +17,7 @@ from jax import Array, lax
 from kernax.convex.base import Convex, reciprocal
 from kernax.convex.penalties import ElasticNet, SquaredNorm
 from kernax.core.arrays import Real, choose, divide, epsilon, tally
-from kernax.core.loops import at, put, turns
+from kernax.core.loops import at, put
 from kernax.losses.base import Loss
 from kernax.operators.rows import Rows, centred
 from kernax.problems.risk import RiskProblem
@@ -156,7 +156,7 @@ class DualAscent(eqx.Module):
 
         zeros = jnp.zeros(batch_size, self.y.dtype)
         state = (Sweep(position, zeros[0], notes), at(position.u, order[0]), zeros)
-        return turns(0, count, visit, state)[0]
+        return self.rows.visit(order, count, visit, state)[0]
 
     def follow(self, position: Position, anchor: Anchor, motion: Array) -> tuple[Position, Anchor]:
         """One step of the outer loop, after a sweep that made so much `motion`."""

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from kernax.core.arrays import Real
-from kernax.core.loops import at, put, tight_loop, turns
+from kernax.core.loops import at, put, tight_loop
 from kernax.core.parameters import Checked, Requirement, enforce, known, positive, scalar
 from kernax.operators.rows import rows_of
 from kernax.problems.base import Iterate, Problem
@@ -69,7 +69,7 @@ class AverageGradient(Solver, Checked):
             return w, b, Table(z, combined, total), at(z, at(order, k + 1))
 
         carry = (*state[:3], at(state.table.z, order[0]))
-        w, b, table, _ = tight_loop(turns, 0, n, visit, carry)
+        w, b, table, _ = tight_loop(rows.visit, order, n, visit, carry)
         return state._replace(w=w, b=b, table=table)
 
     def read(self, problem: LinearProblem, state: State) -> Iterate:

@@ -82,7 +82,8 @@ class SGD(Solver):
             return params, memory, tally
 
         carry = (state.params, state.memory, jax.tree.map(jnp.zeros_like, state.average.mean))
-        params, memory, tally = tight_loop(turns, 0, updates, update, carry)
+        visit = rows_of(problem.design).visit
+        params, memory, tally = tight_loop(visit, order[::size], updates, update, carry)
         if self.optimizer is None:
             memory = memory._replace(passes=memory.passes + 1)
         return State(params, memory, state.average.add(tally))

@@ -67,10 +67,10 @@ def test_the_sampled_gradient_is_unbiased():
 def test_averaged_default_schedule_with_weights_and_an_intercept(dtype):
     data, loss = (X + 10).astype(dtype), kx.losses.logistic()
     problem = kx.linear_problem(
-        data, LABELS, loss, kx.convex.l2(2), intercept=True, weights=WEIGHTS
+        data, LABELS, loss, kx.convex.l2(1), intercept=True, weights=WEIGHTS
     )
     solution = kx.solve(problem, sgd(average=True), tol=1e-4)
-    model = LogisticRegression(C=0.5, tol=1e-10).fit(X, LABELS, WEIGHTS)
+    model = LogisticRegression(tol=1e-10).fit(X, LABELS, WEIGHTS)
     assert solution.coef.dtype == dtype
     np.testing.assert_allclose(solution.coef, model.coef_[0], atol=0.03)
 
