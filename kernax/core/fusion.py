@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.core import eval_jaxpr
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -27,13 +28,13 @@ def as_one_kernel(fn: Callable[..., Array], *args: Any) -> Array:
             given[i] if i in given else jnp.zeros(jnp.shape(value), value.dtype)
             for i, value in enumerate(program.consts)
         ]
-        (result,) = jax.core.eval_jaxpr(program.jaxpr, values)
+        (result,) = eval_jaxpr(program.jaxpr, values)
         # XLA aborts on an argument that ends up unused, so each has a use that it cannot drop.
         touched = sum(value.ravel()[0].astype(result.dtype) for value in given.values())
         return jnp.where(never, touched, result).astype(result.dtype)
 
     @sequential_vmap  # a batch would bring in scatters and library calls
-    def marked(given: dict[int, Array]) -> Array:
+    def marked(given: dict[int, Array]) -> Any:
         result = jax.jit(kernel)(*lax.optimization_barrier((given, False)))
         return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 

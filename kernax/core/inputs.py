@@ -17,7 +17,7 @@ def as_array(value: Any, name: str) -> Real:
     """An array of real numbers, in a type that JAX holds. Host data stay on the host."""
     if sparse.issparse(value):
         raise TypeError(f"{name} must be dense; pass {name}.toarray().")
-    if isinstance(value, list | tuple) and is_traced(value[:1] + value[-1:]):
+    if isinstance(value, list | tuple) and is_traced((value[:1], value[-1:])):
         value = jax.numpy.asarray(value)
     array = value if isinstance(value, jax.Array) else _numbers(value, name)
     if array.dtype.kind == "c":

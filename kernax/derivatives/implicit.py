@@ -1,9 +1,8 @@
 """The rule that carries `grad` and `jvp` through any solver."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
-
-import dataclasses
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +37,8 @@ def with_derivatives(
         moving = {
             i: tangent
             for i, tangent in enumerate(jax.tree.leaves(tangents[0]))
-            if not isinstance(tangent, SymbolicZero) and jax.typeof(tangent).dtype != jax.dtypes.float0
+            if not isinstance(tangent, SymbolicZero)
+            and jax.typeof(tangent).dtype != jax.dtypes.float0
         }
         if not moving:
             return outcome, still
@@ -65,4 +65,6 @@ def _tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate, Any]:
     change, value = rule(motion, point, tol)
     # Only second derivatives need this one; a first derivative never computes it.
     fitted = problem.forward(change.coef) + motion.rate(lambda moving: moving.forward(point.coef))
-    return jax.tree.map(lambda a: jnp.asarray(a, problem.dtype), (change._replace(fitted=fitted), value))
+    return jax.tree.map(
+        lambda a: jnp.asarray(a, problem.dtype), (change._replace(fitted=fitted), value)
+    )

@@ -1,17 +1,23 @@
 """Derivatives of a kernel problem's solution: one more ridge system, on the rows that can move."""
 
-from typing import Any
+from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import Real, any_in_row, by_row, divide, epsilon, flagged_first, take_rows, tally
+from kernax.core.arrays import (
+    Real,
+    any_in_row,
+    by_row,
+    divide,
+    epsilon,
+    flagged_first,
+    tally,
+)
 from kernax.core.roots import value_and_slope
 from kernax.derivatives.optimality import Motion, data_term, dual_step, next_dual, solve_symmetric
 from kernax.kernels.base import Validity
 from kernax.linalg.kernel_system import Curvature, affordable_rank
-from kernax.operators.kernel_matrix import KernelMatrix
 from kernax.problems.base import Iterate
 from kernax.problems.kernel import KernelProblem
 
@@ -59,7 +65,8 @@ def _solve(
     """da = fixed where rows do not move; elsewhere K·da + compliance·da + db = right. Σda = 0."""
     if right.ndim == 2:
         da, db = lax.map(
-            lambda column: _solve(problem, *column, tol), (moves.T, compliance.T, right.T, fixed.T)
+            lambda column: _solve(problem, *column, tol=tol),
+            (moves.T, compliance.T, right.T, fixed.T),
         )
         return da.T, db
 
@@ -84,7 +91,7 @@ def _solve(
 def _ridge(
     problem: KernelProblem, moves: Array, compliance: Array, right: Array, total: Array, tol: Real
 ) -> tuple[Array, Array]:
-    """(K + compliance)·x + b = right on the moving rows, and Σx = total if there is an intercept."""
+    """(K + compliance)·x + b = right on the moving rows; with an intercept, Σx = total."""
     n, order = len(right), flagged_first(moves)
     definite = problem.kernel.validity == Validity.VALID
 
@@ -107,6 +114,6 @@ def _ridge(
     if n <= DENSE_ROWS:
         return among(n, None)
     sizes = [] if problem.loss.smooth else [size for size in DENSE_SIZES if size < n / 2]
-    ways = [lambda size=size: among(size, None) for size in sizes]
-    ways.append(lambda: among(n, affordable_rank(n, right.dtype, effort=7)))
+    ways = [partial(among, size, None) for size in sizes]
+    ways.append(partial(among, n, affordable_rank(n, right.dtype, effort=7)))
     return lax.switch(jnp.sum(tally(moves) > jnp.array(sizes)), ways)

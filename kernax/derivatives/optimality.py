@@ -79,14 +79,14 @@ def _slopes(problem: RiskProblem, z: Array, t: Array) -> Array:
     return jnp.where(problem.s > 0, divide(-z, problem.s), unweighted)
 
 
-def solve_symmetric(
-    multiply: Callable[[Any], Any], right: Any, solve: Callable[[Any], Any]
-) -> Any:
+def solve_symmetric(multiply: Callable[[Any], Any], right: Any, solve: Callable[[Any], Any]) -> Any:
     """A linear solve that JAX can transpose and differentiate. It scales the right side to 1,
     since the squares of a tiny cotangent would underflow."""
 
     def scaled(_: Any, right: Any) -> Any:
         size = jnp.stack([abs(part).max() for part in jax.tree.leaves(right)]).max()
-        return jax.tree.map(lambda x: size * x, solve(jax.tree.map(lambda r: divide(r, size), right)))
+        return jax.tree.map(
+            lambda x: size * x, solve(jax.tree.map(lambda r: divide(r, size), right))
+        )
 
     return lax.custom_linear_solve(multiply, right, scaled, symmetric=True)

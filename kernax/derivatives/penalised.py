@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy import linalg
 
@@ -27,7 +27,7 @@ from kernax.derivatives.optimality import (
 from kernax.linalg.minres import minres
 from kernax.operators.design import Dense, Design
 from kernax.problems.base import Iterate
-from kernax.problems.risk import RiskProblem
+from kernax.problems.linear import LinearProblem
 
 Linear = Callable[[Array], Array]
 Unknown = tuple[Array, Array, Array]  # p, db and q
@@ -38,10 +38,11 @@ DENSE_COLUMNS = 512
 def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate, Array]:
     """The tangents of w, b and z, and of the optimal value."""
     problem, (w, b, z, fitted, _) = motion.problem, point
+    g = problem.regulariser
     t, correlation = fitted + b, problem.adjoint(z)
     sigma, tau = dual_step(problem, z, t), 1 / balance(correlation, w)
-    centred = isinstance(problem, RiskProblem) and problem.intercept
-    g, shifted = problem.regulariser, w + tau * correlation
+    centred = isinstance(problem, LinearProblem) and problem.intercept
+    shifted = w + tau * correlation
 
     H = jax.linearize(lambda z: next_dual(problem, z, t, sigma), z)[1]
     W = jax.linearize(lambda t: -next_dual(problem, z, t, sigma), t)[1]
@@ -95,12 +96,14 @@ def _preconditioner(
 ) -> Callable[[Unknown], Unknown]:
     """The inverses of the system's block in q, and of about its Schur complement in p and db."""
     (H, W, G), rows, columns = jacobians, jnp.ones_like(point.dual), jnp.ones_like(point.coef)
-    risk = isinstance(problem, RiskProblem)
+    risk = isinstance(problem, LinearProblem)
     A = problem.design if risk else problem.operator
     # A separable function's Jacobian is its own diagonal; any other counts as the identity.
     h, w = (H(rows), W(rows)) if risk or problem.f.separable else (rows, sigma * rows)
     g = G(columns) if problem.regulariser.separable else columns
-    dense = isinstance(A, Design) and g.ndim == 1 and (isinstance(A, Dense) or len(g) <= DENSE_COLUMNS)
+    dense = (
+        isinstance(A, Design) and g.ndim == 1 and (isinstance(A, Dense) or len(g) <= DENSE_COLUMNS)
+    )
     exact = dense and problem.regulariser.separable and (risk or problem.f.separable)
     give = jnp.where(exact and jnp.sum(g > 0) <= DENSE_COLUMNS, epsilon(g.dtype) ** 0.25, 1)
 

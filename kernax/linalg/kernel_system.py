@@ -36,7 +36,9 @@ class DenseInverse(Inverse):
         jitter = 4 * math.sqrt(len(K)) * epsilon(K.dtype) * (abs(size) + abs(size).mean())
         shift = jnp.maximum(lam, jitter)
         A += jnp.diag(jnp.where(shift > 0, shift, 1))
-        self.factors = (linalg.cho_factor(A, lower=True)[0], None) if definite else linalg.lu_factor(A)
+        self.factors = (
+            (linalg.cho_factor(A, lower=True)[0], None) if definite else linalg.lu_factor(A)
+        )
 
     def __call__(self, r: Array) -> Array:
         root, (factor, pivots) = by_row(self.root, r), self.factors
@@ -91,7 +93,9 @@ class Curvature(eqx.Module):
         if isinstance(self.K, KernelMatrix):
             assert self.factor is not None
             missed = abs(self.diagonal - jnp.sum(self.factor**2, axis=0))
-            inverse = LowRankInverse(self.factor, w / (1 + w * missed / lam) if cautious else w, lam)
+            inverse = LowRankInverse(
+                self.factor, w / (1 + w * missed / lam) if cautious else w, lam
+            )
         else:
             inverse = DenseInverse(self.K, w, lam, self.definite)
         return KernelSystem(self, inverse, w, lam, inverse(jnp.ones_like(w)) if centred else None)

@@ -20,7 +20,7 @@ class _State(NamedTuple):
     directions: tuple[Array, Array]
     cosines: tuple[Array, Array]  # of the last two Givens rotations
     sines: tuple[Array, Array]
-    count: Array
+    steps: Array
 
 
 def minres(A: Operator, right: Array, precondition: Operator, rtol: Real, max_steps: int) -> Array:
@@ -53,14 +53,22 @@ def minres(A: Operator, right: Array, precondition: Operator, rtol: Real, max_st
             directions=(direction, s.directions[0]),
             cosines=(cosine, s.cosines[0]),
             sines=(sine, s.sines[0]),
-            count=s.count + 1,
+            steps=s.steps + 1,
         )
 
     vector, scaled, norm = normalised(right)
     none, zero, one = jnp.zeros_like(right), jnp.zeros_like(norm), jnp.ones_like(norm)
     start = _State(
-        none, norm, (vector, none), scaled, zero, (none, none), (one, one), (zero, zero), jnp.int32(0)
+        none,
+        norm,
+        (vector, none),
+        scaled,
+        zero,
+        (none, none),
+        (one, one),
+        (zero, zero),
+        jnp.int32(0),
     )
     return lax.while_loop(
-        lambda s: (abs(s.residual) > rtol * norm) & (s.count < max_steps), step, start
+        lambda s: (abs(s.residual) > rtol * norm) & (s.steps < max_steps), step, start
     ).x

@@ -1,6 +1,7 @@
 """A kernel matrix that is never stored: its blocks and products are computed in tiles."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -22,8 +23,8 @@ from kernax.core.arrays import (
     epsilon,
     flagged_first,
     slice_rows,
-    tally,
     take_rows,
+    tally,
 )
 from kernax.kernels.base import Kernel
 from kernax.operators.blocks import Embedded, block, embed, expansion_error
@@ -89,7 +90,9 @@ class KernelMatrix(eqx.Module):
         n, m = self.shape
         height, width = _tile_shape(n, m)
         if (height, width) == (n, m) and m <= 2 * TILE_COLUMNS:
-            return self._tile_product(self.rows, self.columns, v)
+            zero = jnp.zeros((n, *v.shape[1:]), v.dtype)
+            product = functools.partial(self._tile_product, self.rows, self.columns, v)
+            return lax.cond(tally(v != 0) > 0, product, lambda: zero)
         used = any_in_row(v != 0)
         order = jnp.pad(flagged_first(used), (0, -m % width))
         columns = take_rows(self.columns, order)
@@ -112,7 +115,10 @@ class KernelMatrix(eqx.Module):
         size = jnp.sqrt(abs(diagonal))
         terms = size * abs(v)  # |Kᵢⱼvⱼ| ≤ sizeᵢ·termsⱼ
         rounding = 1000 * epsilon(self.dtype) * jnp.linalg.norm(terms)
-        return size * (rounding + 30 * expansion_error(self.kernel, self.rows, self.columns, jnp.inf) * terms.max())
+        return size * (
+            rounding
+            + 30 * expansion_error(self.kernel, self.rows, self.columns, jnp.inf) * terms.max()
+        )
 
     def __matmul__(self, v: Array) -> Array:
         """K·v, with derivatives of any order in memory linear in the rows and columns."""
@@ -165,7 +171,12 @@ class KernelMatrix(eqx.Module):
         return lax.map(row_tile, row_tiles).reshape(-1, *v.shape[1:])[:n]
 
     def _by_row_tiles(
-        self, compute: Callable[[Embedded], Array], out: Array, height: int, first: Real, count: Real
+        self,
+        compute: Callable[[Embedded], Array],
+        out: Array,
+        height: int,
+        first: Real,
+        count: Real,
     ) -> Array:
         if height == len(out):
             return compute(self.rows)
@@ -174,7 +185,9 @@ class KernelMatrix(eqx.Module):
             # The last tile overlaps the one before it, which saves padding.
             start = first + tile * height
             values = compute(slice_rows(self.rows, start, height))
-            return lax.dynamic_update_slice_in_dim(out, values, start, 0, allow_negative_indices=False)
+            return lax.dynamic_update_slice_in_dim(
+                out, values, start, 0, allow_negative_indices=False
+            )
 
         return lax.fori_loop(0, -(-count // height), fill, out)
 

@@ -76,7 +76,9 @@ class Problem(Checked):
 
         `error_bound`, if given, bounds the error in each row of `point.fitted`.
         """
-        fresh = point._replace(fitted=self.forward(point.coef), correlation=self.adjoint(point.dual))
+        fresh = point._replace(
+            fitted=self.forward(point.coef), correlation=self.adjoint(point.dual)
+        )
         return fresh, jnp.zeros((), self.dtype)
 
     def work(self) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -70,7 +69,10 @@ class KernelProblem(RiskProblem):
         return self.dual_risk(point.dual) - self._over_lam(square / 2)
 
     def gap_at(self, point: Iterate) -> Array:
-        miss, image = self.lam * point.coef - point.dual, self.lam * point.fitted - point.correlation
+        miss, image = (
+            self.lam * point.coef - point.dual,
+            self.lam * point.fitted - point.correlation,
+        )
         return self.risk_gap(point) + self._over_lam(jnp.sum(miss * image) / 2)
 
     def complete(self, point: Iterate) -> Iterate:
@@ -104,7 +106,9 @@ class KernelProblem(RiskProblem):
             needed = ~self.adds_nothing(point, error_bound)
             order, count = flagged_first(needed), tally(needed)
             K = K.take(rows=order)
-            products = jnp.zeros_like(both).at[:, order].set(lax.map(lambda v: K.times(v, count), both))
+            products = (
+                jnp.zeros_like(both).at[:, order].set(lax.map(lambda v: K.times(v, count), both))
+            )
             fitted = jnp.where(needed, products[0], point.fitted)
             excess = jnp.where(needed, products[1], 0)
             # The rows just recomputed put the bound itself to the test.
@@ -152,7 +156,10 @@ class KernelProblem(RiskProblem):
         yield from super().requirements()
         yield non_negative(self.lam, "lam")
         if not isinstance(self.loss, Squared):
-            yield positive(self.lam, "")[0], "lam must be positive: 0 is for the squared loss alone."
+            yield (
+                positive(self.lam, "")[0],
+                "lam must be positive: 0 is for the squared loss alone.",
+            )
 
     def _rounding(self, point: Iterate) -> Array:
         # Σⱼ Kᵢⱼaⱼ has terms up to √(kᵢkⱼ)·|aⱼ|, whose rounding errors add like a random walk.
@@ -184,9 +191,9 @@ def kernel_problem(
 ) -> KernelProblem:
     """Minimise Σ sᵢ ℓ(yᵢ, (Ka)ᵢ + b) + (λ/2)·aᵀKa over a and, with `intercept`, over b.
 
-    X has n rows and may be SciPy sparse, y has shape n or n × c, and the weights s have shape n. The dual is to
-    maximise −Σ sᵢ ℓ*(yᵢ, −zᵢ/sᵢ) − zᵀKz/(2λ), with Σz = 0 if there is an intercept, and
-    a = z/λ at the optimum. λ = 0, with the squared loss, asks for interpolation.
+    X has n rows and may be SciPy sparse, y has shape n or n × c, and the weights s have shape n.
+    The dual is to maximise −Σ sᵢ ℓ*(yᵢ, −zᵢ/sᵢ) − zᵀKz/(2λ), with Σz = 0 if there is an
+    intercept, and a = z/λ at the optimum. λ = 0, with the squared loss, asks for interpolation.
 
     >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0.0, 1.0], [-1, 1], kx.losses.hinge(), 0.5)
     >>> problem.lam, float(kx.primal(problem, [0.0, 0.0]))

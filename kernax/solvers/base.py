@@ -23,7 +23,7 @@ class Solver(eqx.Module):
     ...         return z + self.rate * jax.grad(kx.dual, 1)(problem, z)
     ...     def read(self, problem, z):
     ...         return kx.Iterate(dual=z)
-    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0.0, 1.0], [1.0, 2.0], kx.losses.squared(), 1)
+    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0, 1], [1, 2], kx.losses.squared(), 1)
     >>> bool(kx.solve(problem, Ascent(0.4)).converged)
     True
     """

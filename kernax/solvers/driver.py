@@ -41,7 +41,14 @@ class Record(NamedTuple):
     def solution(self) -> Solution:
         coef, intercept, dual, *_ = self.point
         return Solution(
-            coef, intercept, dual, *self.values, self.status == 0, self.status, self.steps, self.history
+            coef,
+            intercept,
+            dual,
+            *self.values,
+            self.status == 0,
+            self.status,
+            self.steps,
+            self.history,
         )
 
 
@@ -72,8 +79,14 @@ def opening(problem: Problem, start: Iterate | None) -> Record:
     return Record(point, values, status, jnp.int32(0), history)
 
 
-def begin(problem: Problem, solver: Solver, latest: Record | Iterate | None, settings: Settings, budget: Real) -> Run:
-    """Start a solver where the last one ended, or at a solve's start, for at most `budget` steps."""
+def begin(
+    problem: Problem,
+    solver: Solver,
+    latest: Record | Iterate | None,
+    settings: Settings,
+    budget: Real,
+) -> Run:
+    """Start a solver where the last one ended, or at the start, for at most `budget` steps."""
     record = latest if isinstance(latest, Record) else opening(problem, latest)
     state = solver.fit_to(problem).init(problem, record.point, settings.key(record.steps))
     last_step = record.steps + jnp.minimum(budget, settings.max_steps - record.steps)
@@ -110,7 +123,11 @@ def advance(problem: Problem, solver: Solver, run: Run, settings: Settings, chun
 
 
 def finish(
-    problem: Problem, solver: Solver, latest: Record | Iterate | None, settings: Settings, budget: Real
+    problem: Problem,
+    solver: Solver,
+    latest: Record | Iterate | None,
+    settings: Settings,
+    budget: Real,
 ) -> Record:
     """`begin`, and `advance` to the end."""
     return lax.while_loop(
@@ -142,8 +159,9 @@ def _step(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Run
     state = solver.fit_to(problem).step(problem, run.state, settings.key(steps))
     point, new = observe(problem, solver, state)
     best, noise = run.best, 10 * epsilon(problem.dtype)
+    creep = noise * abs(new.primal) + jnp.fmin(new.gap, abs(new.primal)) / 1e4
     best = Values(
-        jnp.where(new.primal + noise * abs(new.primal) < best.primal, new.primal, best.primal),
+        jnp.where(new.primal + creep < best.primal, new.primal, best.primal),
         jnp.where(new.dual - noise * abs(new.dual) > best.dual, new.dual, best.dual),
         jnp.where((new.gap > 0) & (new.gap < 0.9 * best.gap), new.gap, best.gap),
     )
@@ -185,7 +203,9 @@ def _judge(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Ru
         RUNNING,
     )
 
-    better = ~(values.gap >= record.values.gap) | (values.dual - record.values.dual > values.gap / 1e3)
+    better = ~(values.gap >= record.values.gap) | (
+        values.dual - record.values.dual > values.gap / 1e3
+    )
     keep = converged | ~broken & (better | (record.steps >= settings.max_steps))
     kept_point, kept = choose(keep, (point, values), (record.point, record.values))
     shown = choose(status == RUNNING, values, kept)

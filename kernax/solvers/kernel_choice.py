@@ -1,10 +1,12 @@
 """The stages that `solve` runs on a kernel problem: the fastest first, the surest last."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from kernax.core.arrays import is_traced
+from kernax.core.arrays import DType, is_traced
 from kernax.linalg.kernel_system import affordable_rank
 from kernax.linalg.pivoted_cholesky import pivoted_cholesky
 from kernax.losses.piecewise import Squared
@@ -20,28 +22,39 @@ DENSE_RESCUE_ROWS = 8192  # a Newton step on more takes seconds
 
 
 def kernel_plan(problem: KernelProblem) -> list[Stage]:
-    n = len(problem.y)
-    high_rank = affordable_rank(n, problem.dtype, effort=20)
+    interpolating = not is_traced(problem.lam) and problem.lam == 0
+    loss = problem.loss
+    family = "ridge" if isinstance(loss, Squared) else "piecewise" if loss.piecewise else "other"
+    return list(_plan(len(problem.y), problem.dtype, family, loss.smooth, interpolating))
+
+
+@functools.lru_cache(maxsize=64)  # building solvers would show in the time of a small solve
+def _plan(n: int, dtype: DType, family: str, smooth: bool, interpolating: bool) -> list[Stage]:
+    high_rank = affordable_rank(n, dtype, effort=20)
     dense_newton = Stage(newton(direct=True), 500, when=lambda _: n <= DENSE_RESCUE_ROWS)
 
-    if isinstance(problem.loss, Squared):
-        if n <= DENSE_RIDGE_ROWS or not is_traced(problem.lam) and problem.lam == 0:
+    if family == "ridge":
+        if n <= DENSE_RIDGE_ROWS or interpolating:
             return [Stage(cholesky(), 100)]
         return [
             Stage(conjugate_gradients(float32_blocks=True), 100),
             Stage(cholesky(), 100, when=lambda _: n <= 2 * DENSE_RESCUE_ROWS),
             Stage(conjugate_gradients(high_rank), 2000),
         ]
-    if not problem.loss.piecewise:
-        if n <= 1000 or not problem.loss.smooth and n <= 4096:
+    if family == "other":
+        if n <= 1000 or not smooth and n <= 4096:
             return [Stage(newton(direct=True), 500)]
-        return [Stage(newton(float32_blocks=True), 12), dense_newton, Stage(newton(rank=high_rank), 500)]
+        return [
+            Stage(newton(float32_blocks=True), 12),
+            dense_newton,
+            Stage(newton(rank=high_rank), 500),
+        ]
 
     rough = working_set(shrinking=True, float32_blocks=True)
     if n <= ONE_BLOCK_ROWS:
         return [Stage(rough, 25), Stage(newton(direct=True), 500)]
     return [
-        # Pairs crawl when λ is small and K has low rank, which is just when Newton's method is cheap.
+        # Pairs crawl when λ is small and K has low rank, just when Newton's method is cheap.
         Stage(rough, 20, when=lambda _: True),
         Stage(newton(), 200, when=lambda problem: bool(_has_low_rank(problem))),
         Stage(rough, 60),

@@ -104,8 +104,8 @@ class ConjugateGradients(Ridge):
 def cholesky() -> Solver:
     """Kernel ridge by a dense factorisation, in n² memory; later steps refine its rounding.
 
-    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0.0, 1.0], [1.0, 2.0], kx.losses.squared(), 0)
-    >>> kx.predict(problem, kx.solve(problem, kx.solvers.cholesky()), [0.0, 1.0]).round(6).tolist()
+    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0, 1], [1, 2], kx.losses.squared(), 0)
+    >>> kx.predict(problem, kx.solve(problem, kx.solvers.cholesky()), [0, 1]).round(6).tolist()
     [1.0, 2.0]
     """
     return Cholesky()
@@ -117,7 +117,7 @@ def conjugate_gradients(rank: int | None = None, *, float32_blocks: bool = False
     A step is one product with K. The factor holds `rank` × n numbers; by default the rank
     grows as √n. With `float32_blocks`, steps use float32 kernel values.
 
-    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0.0, 1.0], [1.0, 2.0], kx.losses.squared(), 1)
+    >>> problem = kx.kernel_problem(kx.kernels.rbf(), [0, 1], [1, 2], kx.losses.squared(), 1)
     >>> bool(kx.solve(problem, kx.solvers.conjugate_gradients()).converged)
     True
     """

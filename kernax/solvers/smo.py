@@ -41,7 +41,14 @@ class Box(NamedTuple):
 
 
 def smo(
-    K: Array, lam: Real, box: Box, z: Array, residual: Array, total: Array, reduction: Real, steps: int
+    K: Array,
+    lam: Real,
+    box: Box,
+    z: Array,
+    residual: Array,
+    total: Array,
+    reduction: Real,
+    steps: int,
 ) -> Array:
     """A better z with Σz = total: pairs move until the worst violation falls by `reduction`.
 

@@ -15,7 +15,6 @@ from kernax.problems.base import Iterate
 from kernax.problems.risk import RiskProblem
 
 
-
 class Smoothing(NamedTuple):
     """ℓ*(u) gains (width/2)·(u − centre)²."""
 

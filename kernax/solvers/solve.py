@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from kernax.core.arrays import DType, Real, is_traced, is_tracing
 from kernax.core.inputs import FLOAT64_ADVICE
-from kernax.core.parameters import enforce, non_negative, scalar, whole_number
+from kernax.core.parameters import enforce, known, non_negative, scalar, whole_number
 from kernax.derivatives.implicit import Outcome, with_derivatives
 from kernax.problems.base import Iterate, Problem
 from kernax.problems.objectives import as_iterate, check_problem
@@ -48,7 +48,8 @@ def solve(
     has only its `status` to say so.
 
     >>> X, y = [0.0, 1.0, 2.0, 3.0], [-1, -1, 1, 1]
-    >>> problem = kx.kernel_problem(kx.kernels.linear(), X, y, kx.losses.hinge(), 0.1, intercept=True)
+    >>> kernel, loss = kx.kernels.linear(), kx.losses.hinge()
+    >>> problem = kx.kernel_problem(kernel, X, y, loss, lam=0.1, intercept=True)
     >>> solution = kx.solve(problem)
     >>> print(solution.converged, f"{solution.primal_value:.3f} {solution.intercept:.3f}")
     True 0.200 -3.000
@@ -73,7 +74,7 @@ def solve(
         solution = with_derivatives(run, problem, options, settings.tol)
     else:
         solution = run(problem, options)[0]
-    if not is_traced(solution.status) and int(solution.status) != Status.CONVERGED:
+    if not is_traced(solution.status) and known(solution.status) != Status.CONVERGED:
         warnings.warn(_explain(solution, settings), ConvergenceWarning, stacklevel=2)
     return solution
 
@@ -125,13 +126,21 @@ def _solve(
             else:
                 latest = _in_chunks(problem, solver, latest, settings, np.int32(steps), bar)
                 solution = _closing(problem, latest)
-            if not _may_improve(int(latest.status), int(latest.steps), settings):
+            status = known(latest.status)
+            if status == Status.CONVERGED or not _may_improve(
+                status, known(latest.steps), settings
+            ):
                 break
     return solution, latest.point.fitted  # pyright: ignore[reportPossiblyUnboundVariable]
 
 
 def _in_chunks(
-    problem: Problem, solver: Solver, latest: Any, settings: Settings, budget: Real, bar: ProgressBar
+    problem: Problem,
+    solver: Solver,
+    latest: Any,
+    settings: Settings,
+    budget: Real,
+    bar: ProgressBar,
 ) -> Record:
     run, chunk = _begin(problem, solver, latest, settings, budget), 1
     while int(run.record.status) == RUNNING:
@@ -160,9 +169,9 @@ def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Sett
             lambda s: s[1] & _may_improve(s[0].status, s[0].steps, settings),
             lambda s, solver=solver, budget=budget: (
                 driver.finish(problem, solver, s[0], settings, budget),
-                False,
+                jnp.array(False),
             ),
-            (record, True),
+            (record, jnp.array(True)),
         )
     return driver.closing(problem, record), record.point.fitted
 
@@ -178,14 +187,15 @@ def _explain(solution: Solution, settings: Settings) -> str:
     wider = FLOAT64_ADVICE + " and pass float64 data, " if solution.gap.dtype != np.float64 else ""
     advice = {
         Status.STEP_LIMIT: "Raise max_steps, or go on from here with init=solution",
-        Status.PRECISION_LIMIT: f"Rounding stops it: {wider}raise tol or lam, or scale the features",
+        Status.PRECISION_LIMIT: f"Rounding stops it: {wider}raise tol or lam, or scale the data",
         Status.NON_FINITE: "A value became NaN or infinite: check the kernel, the loss and any "
         "step size, or scale the data",
-        Status.INVALID_INPUT: "The problem holds an invalid value, such as NaN or a negative weight",
+        Status.INVALID_INPUT: "The problem holds a bad value, such as NaN or a negative weight",
         Status.INDEFINITE_KERNEL: "The kernel is not symmetric positive semi-definite on these "
         "points, so the gap proves nothing",
     }[status]
     return (
         f"No certificate after {solution.steps} steps ({status.name.lower().replace('_', ' ')}): "
-        f"gap {solution.gap:.3g}, primal {solution.primal_value:.6g}, tol {settings.tol:g}. {advice}."
+        f"gap {solution.gap:.3g}, primal {solution.primal_value:.6g}, tol {settings.tol:g}. "
+        f"{advice}."
     )

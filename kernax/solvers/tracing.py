@@ -83,7 +83,9 @@ def _init(problem: Problem, solver: Solver, settings: driver.Settings) -> Any:
 
 
 @jax.jit
-def _step(problem: Problem, solver: Solver, settings: driver.Settings, state: Any, step: Any) -> Any:
+def _step(
+    problem: Problem, solver: Solver, settings: driver.Settings, state: Any, step: Any
+) -> Any:
     return solver.fit_to(problem).step(problem, state, settings.key(step))
 
 

@@ -99,7 +99,7 @@ class WorkingSet(SingleTarget):
 
         def one_block(carry: tuple[Any, ...]) -> tuple[Any, ...]:
             z, residual, wish, last, done = carry
-            # Half of a block is the last one's new rows, which stops the two from undoing each other.
+            # Half of a block is the last one's new rows, so the two do not undo each other.
             block = jnp.concatenate([_most_wanting(wish, last, done, half // 2), last])
             real = (block < n).at[-1].set(False)
             Q = K.take(block, block).dense()
@@ -137,7 +137,7 @@ def dual_of(problem: KernelProblem) -> tuple[Box, Array]:
 
 
 def _slopes(rows: Rows, live: Array | bool, intercept: bool) -> tuple[Array, Array, Array]:
-    """The dual's slopes as live rows rise and fall, and the one that free rows share, which is b."""
+    """The dual's slopes as live rows rise and fall, and b, the one that free rows share."""
     up, down = rows.box.slopes(rows.z, rows.residual)
     up, down = jnp.where(live, up, -jnp.inf), jnp.where(live, down, jnp.inf)
     if not intercept:

@@ -38,7 +38,8 @@ def assert_derivatives(fn, params, step=1e-5, rtol=2e-4):
     for name, value in params.items():
         direction = rng.normal(size=value.shape)
         ahead, behind = (
-            pull_back({**params, name: value + side * step * direction}, none)[0] for side in (1, -1)
+            pull_back({**params, name: value + side * step * direction}, none)[0]
+            for side in (1, -1)
         )
         for k, shape in enumerate(shapes):
             probe = rng.normal(size=shape.shape)
@@ -135,7 +136,9 @@ def test_an_unconverged_solve_still_warns_under_grad():
 def test_zero_weight_has_the_derivative_of_a_little_weight():
     def value(first):
         weights = jnp.ones(N).at[np.argmax(TARGETS)].set(first)
-        problem = kx.kernel_problem(kernels.rbf(), X, TARGETS, losses.absolute(), 1, weights=weights)
+        problem = kx.kernel_problem(
+            kernels.rbf(), X, TARGETS, losses.absolute(), 1, weights=weights
+        )
         solution = kx.solve(problem, tol=1e-13)
         return solution.primal_value + solution.coef @ TARGETS
 
