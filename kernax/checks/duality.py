@@ -1,7 +1,7 @@
 """The laws that tie a problem's primal to its dual. Errors are relative to the objectives."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,11 @@ from jax import Array, lax
 
 from kernax.checks.report import Check
 from kernax.checks.samples import Sample
-from kernax.core.arrays import epsilon
+from kernax.core.arrays import divide, epsilon
 from kernax.problems.base import Iterate
 from kernax.problems.fenchel import FenchelProblem
 from kernax.problems.kernel import KernelProblem
+from kernax.problems.penalised import Penalised
 from kernax.problems.risk import RiskProblem
 from kernax.problems.solution import Solution
 
@@ -33,7 +34,7 @@ def adjoint(problem: Any, samples: list[Sample], tolerance: float) -> Check:
 
 def weak_duality(samples: list[Sample], tolerance: float) -> Check:
     """D(z) ≤ P(w), for every w and every z among the samples."""
-    P, D, size = np.transpose([(s.primal, s.dual, s.size) for s in samples])
+    P, D, size = np.array([(s.primal, s.dual, s.size) for s in samples]).T
     errors = (D - P[:, None]) / (np.minimum(size, size[:, None]) + TINY)
     return Check.worst("weak duality", errors, tolerance, primal=P[:, None], dual=D[None])
 
@@ -109,12 +110,10 @@ def _misses(problem: Any, point: Iterate) -> tuple[Array, Array]:
         )
     else:
         first = _miss(problem.f.prox, fitted, -z)
-    if isinstance(problem, KernelProblem):
-        lam = problem.lam
-        return first, jnp.where(
-            lam > 0, (lam * w - z) * (lam * fitted - correlation) / (2 * lam), 0
-        )
-    return first, _miss(problem.regulariser.prox, w, correlation)
+    if isinstance(problem, Penalised):
+        return first, _miss(problem.regulariser.prox, w, correlation)
+    lam = cast(KernelProblem, problem).lam
+    return first, divide((lam * w - z) * (lam * fitted - correlation), 2 * lam)
 
 
 def _miss(prox: Callable[..., Array], x: Array, u: Array, weigh: Any = jnp.asarray) -> Array:

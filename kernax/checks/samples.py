@@ -92,4 +92,5 @@ def _measure(problem: Any, point: Iterate) -> tuple[Array, ...]:
         last = problem.penalty_gap(point)
     else:
         last = problem.gap_at(point) - problem.risk_gap(point)
-    return *values, problem.scale(values), jnp.append(terms, last)
+    finite = jax.tree.map(lambda a: jnp.where(jnp.isinf(a), 0, a), values)
+    return *values, problem.scale(finite), jnp.append(terms, last)

@@ -65,11 +65,12 @@ def estimate_squares(product: Product, weights: Array, probes: int) -> Array:
 
 @jax.jit
 def _is_linear(A: LinearMap) -> Array:
-    """Whether A is its own derivative at 0, on inputs of both signs and of many sizes."""
-    A, w = lax.stop_gradient(A), noise(A.source, A.dtype, 0)
+    """Whether A(cw + |c|v) = cA(w) + |c|A(v), for c of both signs and of many sizes."""
+    A, w, v = lax.stop_gradient(A), noise(A.source, A.dtype, 0), noise(A.source, A.dtype, 1)
+    of_w, of_v = A(w), A(v)
 
-    def agrees(size: Array) -> Array:
-        value, slope = A(size * w), jax.jvp(A.times, (jnp.zeros_like(w),), (size * w,))[1]
-        return abs(value - slope).max() <= math.sqrt(epsilon(A.dtype)) * abs(slope).max()
+    def agrees(c: Array) -> Array:
+        error = abs(A(c * w + abs(c) * v) - c * of_w - abs(c) * of_v).max()
+        return error <= math.sqrt(epsilon(A.dtype)) * abs(c) * (abs(of_w) + abs(of_v)).max()
 
     return lax.map(agrees, jnp.array([0, 1e-9, 1, -1, 1e9, -1e9], A.dtype)).all()

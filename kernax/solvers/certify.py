@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import Real, choose, is_traced, tally
+from kernax.core.arrays import Real, choose, epsilon, is_traced
 from kernax.core.inputs import finite
 from kernax.core.parameters import Requirement, enforce, known
 from kernax.problems.base import Iterate, Problem
 from kernax.problems.certificate import audit, meets
 from kernax.problems.objectives import as_iterate
-from kernax.problems.solution import ConvergenceWarning, Solution, Status
+from kernax.problems.solution import ConvergenceWarning, History, Solution, Status
 from kernax.solvers import driver
 from kernax.solvers.solve import as_tolerance, solve
 
@@ -61,20 +61,22 @@ def solve_quietly(problem: Problem, **options: Any) -> Solution:
 def _judge(problem: Problem, point: Iterate, tol: Real) -> Solution:
     """The verdict on a primal point, with its own dual point or the one that it suggests."""
     record = driver.opening(problem, point)
-    point_valid = [tally(jnp.logical_not(holds)) == 0 for holds, _ in _requirements(problem, point)]
-    point, values, rounding = audit(problem, record.point)
+    valid = record.status != Status.INVALID_INPUT
+    for holds, _ in _requirements(problem, point):
+        valid &= jnp.all(holds)
+    certificate = audit(problem, record.point)
+    point, values, rounding = jax.tree.map(lambda a: jnp.where(valid, a, jnp.nan), certificate)
     status = jnp.select(
         [
-            (record.status == Status.INVALID_INPUT) | ~jnp.stack(point_valid).all(),
+            ~valid,
             meets(problem, values, tol, rounding),
             ~jnp.isfinite(values.gap),
-            values.gap <= tol * problem.scale(values) + rounding,
+            values.gap <= (tol + 100 * epsilon(problem.dtype)) * problem.scale(values) + rounding,
         ],
         [Status.INVALID_INPUT, Status.CONVERGED, Status.NON_FINITE, Status.PRECISION_LIMIT],
         Status.STEP_LIMIT,
     )
-    history = record.history
-    history = type(history)(history.step, *(jnp.full_like(history.gap, value) for value in values))
+    history = History(record.history.step, *(jnp.full_like(record.history.gap, v) for v in values))
     return driver.closing(problem, driver.Record(point, values, status, record.steps, history))
 
 

@@ -35,8 +35,8 @@ class Splitting(NamedTuple):
 class PrimalDual(FirstOrder):
     def start(self, form: Composite, x: Array, z: Array) -> Splitting:
         pair, norm = (x, z), form.geometry.norm
-        zero, one = jnp.zeros_like(norm), jnp.ones_like(norm)
-        return Splitting(pair, pair, pair, one, norm, jnp.array(False), zero, zero, zero, zero)
+        zero, balance = jnp.zeros_like(norm), _first_balance(form, z)
+        return Splitting(pair, pair, pair, balance, norm, jnp.array(False), zero, zero, zero, zero)
 
     def advance(self, form: Composite, state: Splitting) -> tuple[Splitting, Array, Array]:
         _, primal_metric, dual_metric, _ = form.geometry
@@ -90,6 +90,18 @@ def _measure(form: Composite, state: Splitting, old: Pair, new: Pair) -> tuple[A
     stretch = jnp.sqrt(jnp.sum(dual_metric * image**2) / dx_square)
     shown = (stretch > state.norm) & (abs(dx).max() > epsilon(dx.dtype) * abs(new[0]).max())
     return jnp.sqrt(abs(square)), jnp.where(shown, 1.03 * stretch, state.norm)
+
+
+def _first_balance(form: Composite, like: Array) -> Array:
+    """A guess at the size of z over that of x, in the problem's own units; 1 if there is none."""
+    _, primal_metric, dual_metric, norm = form.geometry
+    zero, tiny = jnp.zeros_like(like), epsilon(like.dtype) ** 2
+    wanted = form.dual_prox(zero, tiny) / tiny  # where F is least, weighted
+    x = primal_metric * form.adjoint(wanted) / norm**2
+    by_f = jnp.sqrt(squared_length(form.problem.multipliers(zero), dual_metric))
+    by_g = jnp.sqrt(jnp.sum(primal_metric * form.G.gradient(x) ** 2)) / norm
+    balance = jnp.where(by_f > 0, by_f, by_g) / jnp.sqrt(squared_length(x, primal_metric))
+    return jnp.where((balance > 0) & (balance < jnp.inf), balance, 1)
 
 
 def _rebalanced(form: Composite, state: Splitting, new: Pair) -> Array:

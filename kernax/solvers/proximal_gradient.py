@@ -7,9 +7,10 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
+from kernax.convex.base import Convex
+from kernax.convex.penalties import SquaredNorm
 from kernax.core.arrays import choose, divide, epsilon, is_traced
 from kernax.core.parameters import whole_number
-from kernax.problems.base import Problem
 from kernax.problems.fenchel import FenchelProblem
 from kernax.solvers.base import Solver
 from kernax.solvers.composite import Composite, squared_length
@@ -41,9 +42,10 @@ class ProximalGradient(FirstOrder):
     def on_primal(self, problem: Any) -> bool:
         return _first_term(problem).smooth if self.side is None else self.side == "primal"
 
-    def check(self, problem: Problem) -> None:
+    def check(self, problem: Any) -> None:
         super().check(problem)
-        primal_fits, dual_fits = _first_term(problem).smooth, _second_is_strongly_convex(problem)
+        primal_fits = _first_term(problem).smooth
+        dual_fits = has_smooth_conjugate(problem.regulariser)
         if primal_fits if self.on_primal(problem) else dual_fits:
             return
         f, g = ("f", "g") if isinstance(problem, FenchelProblem) else ("loss", "penalty")
@@ -116,9 +118,10 @@ def _first_term(problem: Any) -> Any:
     return problem.f if isinstance(problem, FenchelProblem) else problem.loss
 
 
-def _second_is_strongly_convex(problem: Any) -> bool:
-    mu = problem.regulariser.strong_convexity
-    return is_traced(mu) or bool(mu > 0) or problem.regulariser.strongly_convex
+def has_smooth_conjugate(g: Convex) -> bool:
+    """Whether g is strongly convex; one whose strength is traced is taken to be."""
+    mu = g.strong_convexity
+    return is_traced(mu) or bool(mu > 0) or g.strongly_convex and not isinstance(g, SquaredNorm)
 
 
 def proximal_gradient(
