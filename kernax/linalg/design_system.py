@@ -55,7 +55,9 @@ def diagonal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array) 
     return lambda r: divide(r, diagonal)
 
 
-def primal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array, dtype: DType) -> Linear:
+def primal_inverse(
+    X: Design, curvatures: Array, mean: Array, penalty: Array, dtype: DType
+) -> Linear:
     """The inverse by a Cholesky factor with a row for each coefficient, given G as a matrix."""
     if curvatures.ndim == 1:
         return _inverse(X.gram(curvatures, mean, dtype=dtype) + penalty, dtype)
@@ -67,7 +69,7 @@ def primal_inverse(X: Design, curvatures: Array, mean: Array, penalty: Array, dt
 def sampled_inverse(
     X: Design, curvatures: Array, mean: Array, penalty: Array, rows: int, key: Array, dtype: DType
 ) -> Linear:
-    """The same from about `rows` rows, drawn by their curvature. It is exact if no more have any."""
+    """The same from about `rows` rows, drawn by their curvature; exact if few rows have any."""
     counted = curvatures > 0
     chance = jnp.minimum(1, rows * divide(curvatures, curvatures.sum()))
     chance = jnp.where(counted.sum() <= 2 * rows, counted, chance)

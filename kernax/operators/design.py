@@ -25,6 +25,7 @@ from kernax.core.arrays import (
 )
 from kernax.core.inputs import as_array, finite
 from kernax.core.parameters import enforce
+from kernax.operators.compressed import Compressed, product, weighted_gram
 
 BLOCK_ENTRIES = 2**17  # of a block that stays in the cache
 
@@ -33,6 +34,11 @@ class Design(eqx.Module):
     """An n × d matrix. Vectors may have a second axis, for several targets."""
 
     shape: eqx.AbstractVar[tuple[int, int]]
+
+    @property
+    def entries(self) -> int:
+        """How many numbers are stored."""
+        return jax.tree.leaves(self)[0].size
 
     @abc.abstractmethod
     def times(self, w: Array) -> Array:
@@ -55,35 +61,18 @@ class Design(eqx.Module):
         """The whole matrix, dense."""
 
     @abc.abstractmethod
-    def take_rows(self, index: Array) -> Array:
-        """Those rows, as a dense block."""
-
-    @abc.abstractmethod
     def row_gram(self, weights: Array) -> Array:
         """X·diag(weights)·Xᵀ, which is n × n."""
 
+    @abc.abstractmethod
     def gram(
         self, weights: Array, centre: Real = 0.0, columns: Array | None = None, dtype: DType = None
     ) -> Array:
-        """Σᵢ weightsᵢ·(xᵢ − centre)(xᵢ − centre)ᵀ, on some columns or all, multiplied in `dtype`.
+        """Σᵢ weightsᵢ·(xᵢ − centre)(xᵢ − centre)ᵀ, on some distinct columns or on all.
 
-        Rows of zero weight cost nothing, so it has no reverse-mode derivative.
+        Dense blocks are multiplied in `dtype`. Rows of zero weight cost nothing, so there is no
+        reverse-mode derivative.
         """
-        n, width = self.shape[0], self.shape[1] if columns is None else len(columns)
-        size = min(n, max(BLOCK_ENTRIES // 4 // width, 256, width))
-        order = jnp.pad(flagged_first(weights > 0), (0, -n % size))
-        count = tally(weights > 0)
-
-        def add(k: Array, total: Array) -> Array:
-            index = slice_rows(order, k * size, size)
-            root = jnp.sqrt(jnp.where(k * size + jnp.arange(size) < count, at(weights, index), 0))
-            block = self.take_rows(index)
-            block = block if columns is None else at(block, (slice(None), columns))
-            block = (root[:, None] * (block - centre)).astype(dtype or weights.dtype)
-            block = lax.optimization_barrier(block.T)  # BBᵀ is twice as fast as BᵀB
-            return total + dot(block, block.T)
-
-        return lax.fori_loop(0, -(-count // size), add, jnp.zeros((width, width), weights.dtype))
 
 
 class Dense(Design):
@@ -119,21 +108,43 @@ class Dense(Design):
     def toarray(self) -> Array:
         return self.array
 
-    def take_rows(self, index: Array) -> Array:
-        return at(self.array, index)
-
     def row_gram(self, weights: Array) -> Array:
-        scaled = self.array * weights
-        return dot(scaled, self.array.T)
+        n, d = self.shape
+        size = min(d, max(BLOCK_ENTRIES // n, 256))
+
+        def add(k: Array, total: Array) -> Array:
+            start, unseen = _window(k, size, d)
+            root = jnp.sqrt(unseen * slice_rows(weights, start, size))
+            block = root * lax.dynamic_slice_in_dim(self.array, start, size, 1)
+            return total + dot(block, block.T)
+
+        return lax.fori_loop(0, -(-d // size), add, jnp.zeros((n, n), weights.dtype))
+
+    def gram(
+        self, weights: Array, centre: Real = 0.0, columns: Array | None = None, dtype: DType = None
+    ) -> Array:
+        n, width = self.shape[0], self.shape[1] if columns is None else len(columns)
+        size = min(max(BLOCK_ENTRIES // width, width), max(n // 8, 128), n)
+        order, count = jnp.pad(flagged_first(weights > 0), (0, size)), tally(weights > 0)
+
+        def add(k: Array, total: Array) -> Array:
+            rows = slice_rows(order, k * size, size)
+            root = jnp.sqrt(
+                jnp.where(k * size + jnp.arange(size) < count, gather(weights, rows), 0)
+            )
+            block = gather(self.array, rows if columns is None else (rows[:, None], columns))
+            block = (root[:, None] * (block - centre)).astype(dtype or weights.dtype)
+            return total + dot(block.T, block)
+
+        return lax.fori_loop(0, -(-count // size), add, jnp.zeros((width, width), weights.dtype))
 
     def _fold_squares(self, fn: Callable[..., Array], total: Array) -> Array:
-        """Square X a block at a time, so as not to copy it. The last block may repeat rows."""
+        """Square X a block at a time, so as not to copy it."""
         n, d = self.shape
         size = min(n, max(BLOCK_ENTRIES // d, 1))
 
         def visit(k: Array, total: Array) -> Array:
-            start = jnp.minimum(k * size, n - size)
-            unseen = start + jnp.arange(size) >= k * size
+            start, unseen = _window(k, size, n)
             return fn(total, slice_rows(self.array, start, size) ** 2, start, unseen)
 
         return lax.fori_loop(0, -(-n // size), visit, total)
@@ -152,36 +163,46 @@ class Sparse(Design):
     by_column: Array
     column_starts: Array
     shape: tuple[int, int] = eqx.field(static=True)
-    longest_row: int = eqx.field(static=True)  # rounded up to a power of two
+
+    @property
+    def compressed(self) -> Compressed:
+        return Compressed(self.data, self.indices, self.indptr)
+
+    def transposed(self) -> Compressed:
+        data, rows = gather(self.data, self.by_column), gather(self.rows, self.by_column)
+        return Compressed(data, rows, self.column_starts)
 
     def times(self, w: Array) -> Array:
-        return _scatter(self.data, w, self.indices, self.rows, self.shape[0])
+        return product(self.compressed, self.rows, w, self.shape[0], False, 1)
 
     def transpose_times(self, z: Array) -> Array:
-        return _scatter(self.data, z, self.rows, self.indices, self.shape[1])
+        return product(self.compressed, self.rows, z, self.shape[1], True, 1)
 
     def row_squares(self, weights: Array | None = None) -> Array:
         weights = jnp.ones(self.shape[1], self.data.dtype) if weights is None else weights
-        return _scatter(self.data**2, weights, self.indices, self.rows, self.shape[0])
+        return product(self.compressed, self.rows, weights, self.shape[0], False, 2)
 
     def column_squares(self, weights: Array | None = None) -> Array:
         weights = jnp.ones(self.shape[0], self.data.dtype) if weights is None else weights
-        return _scatter(self.data**2, weights, self.rows, self.indices, self.shape[1])
+        return product(self.compressed, self.rows, weights, self.shape[1], True, 2)
 
     def toarray(self) -> Array:
         return jnp.zeros(self.shape, self.data.dtype).at[self.rows, self.indices].add(self.data)
 
-    def take_rows(self, index: Array) -> Array:
-        entry = at(self.indptr, index)[:, None] + jnp.arange(self.longest_row, dtype=jnp.int32)
-        inside = entry < at(self.indptr, index + 1)[:, None]
-        entry, d = jnp.where(inside, entry, 0), self.shape[1]
-        place = d * jnp.arange(len(index), dtype=jnp.int32)[:, None] + at(self.indices, entry)
-        values = jnp.where(inside, at(self.data, entry), 0)
-        return _sum_into(len(index) * d, place.ravel(), values.ravel()).reshape(-1, d)
-
     def row_gram(self, weights: Array) -> Array:
-        index = jnp.arange(self.shape[0], dtype=jnp.int32)
-        return lax.map(lambda i: self.times(weights * self.take_rows(i[None])[0]), index)
+        return weighted_gram(self.transposed(), weights, self.shape[0])
+
+    def gram(
+        self, weights: Array, centre: Real = 0.0, columns: Array | None = None, dtype: DType = None
+    ) -> Array:
+        size, places, sums = self.shape[1], None, self.transpose_times(weights)
+        if columns is not None:
+            size, sums = len(columns), sums[columns]
+            places = jnp.full(self.shape[1], size, jnp.int32)
+            places = places.at[columns].set(jnp.arange(size, dtype=jnp.int32))
+        centre = jnp.broadcast_to(centre, (size,))
+        overlap = jnp.outer(centre, sums - weights.sum() * centre / 2)
+        return weighted_gram(self.compressed, weights, size, places) - (overlap + overlap.T)
 
     def tocsr(self) -> sparse.csr_array:
         """The matrix as SciPy holds it."""
@@ -189,17 +210,15 @@ class Sparse(Design):
         return sparse.csr_array(tuple(parts), shape=self.shape)
 
 
-def at(array: Array, index: Any) -> Array:
+def gather(array: Array, index: Any) -> Array:
     """array[index], for an index known to be in range."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _sum_into(size: int, index: Array, values: Array) -> Array:
-    return jax.ops.segment_sum(values, index, size, mode="promise_in_bounds")
-
-
-def _scatter(data: Array, v: Array, source: Array, target: Array, size: int) -> Array:
-    return _sum_into(size, target, by_row(data, v) * at(v, source))
+def _window(k: Array, size: int, total: int) -> tuple[Array, Array]:
+    """Where block k starts, and which of its places are new: the last overlaps the one before."""
+    start = jnp.minimum(k * size, total - size)
+    return start, start + jnp.arange(size) >= k * size
 
 
 def design(X: Array | Sparse) -> Design:
@@ -242,4 +261,4 @@ def _from_scipy(X: Any, name: str, hint: Any, dtype: DType) -> Sparse:
     entries = entries.tocsc()
     data = data.astype(dtype or float_type(data, hint), copy=False)
     arrays = owned((data, indices, indptr, rows, entries.data, entries.indptr.astype(np.int32)))
-    return Sparse(*arrays, X.shape, 1 << int(lengths.max(initial=1) - 1).bit_length())
+    return Sparse(*arrays, X.shape)

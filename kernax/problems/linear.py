@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,11 +12,11 @@ from jax import Array, lax
 from kernax.convex.base import Convex, require_convex
 from kernax.convex.penalties import ElasticNet
 from kernax.convex.quadratics import Affine
-from kernax.core.arrays import Real, cast, epsilon, float_type, tally
-from kernax.core.inputs import as_array
+from kernax.core.arrays import Real, cast, epsilon, float_type, is_traced, tally
+from kernax.core.inputs import as_array, finite
 from kernax.core.parameters import Requirement, known
 from kernax.losses.base import Loss
-from kernax.losses.piecewise import Squared
+from kernax.losses.piecewise import Piecewise, Squared
 from kernax.operators.design import Design, as_matrix, design
 from kernax.problems.base import Iterate, Values
 from kernax.problems.penalised import Penalised
@@ -64,6 +65,19 @@ class LinearProblem(RiskProblem, Penalised):
     def gap_at(self, point: Iterate) -> Array:
         return self.risk_gap(point) + self.penalty_gap(point)
 
+    def values(self, point: Iterate) -> Values:
+        primal, dual = self.primal_at(point), self.dual_at(point)
+        if isinstance(self.loss, Piecewise):
+            return Values(primal, dual, self.gap_at(point))
+        # The rows' terms of other losses are dear, and are needed only once P − D cancels.
+        t = abs(point.fitted) + abs(point.intercept) + abs(self.y)
+        clear = primal - dual > epsilon(self.dtype) ** 0.5 * (
+            abs(primal) + jnp.sum(abs(point.dual) * t)
+        )
+        return Values(
+            primal, dual, lax.cond(clear, lambda: primal - dual, lambda: self.gap_at(point))
+        )
+
     def complete(self, point: Iterate) -> Iterate:
         w, b, z, fitted, correlation = point
         if z is not None:
@@ -75,17 +89,27 @@ class LinearProblem(RiskProblem, Penalised):
             z, correlation = self._repaired(self.multipliers(fitted + b), None)
         return Iterate(w, b, z, fitted, correlation)
 
+    def with_multipliers(self, w: Array, b: Array, fitted: Array) -> Iterate:
+        """A primal point with z = −sℓ′, unrepaired, so that Xᵀz is minus the risk's gradient."""
+        z = self.multipliers(fitted + b)
+        return Iterate(w, b, z, fitted, self.adjoint(z))
+
     def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
         w, b, z, *_ = point
         fitted, correlation = self.forward(w), self.adjoint(z)
         # The rounding errors of a sum add like a random walk, whose steps are its terms.
         row_walk = jnp.sqrt(self.design.row_squares(w**2)) + abs(fitted) + abs(b)
         column_walk = jnp.sqrt(self.design.column_squares(z**2)) + abs(correlation)
-        # The margin keeps z feasible once it is rounded, and when Xᵀz is summed in another order.
-        c = self.shrinkage(correlation, 8 * epsilon(self.precision) * column_walk)
+        # z must stay feasible once rounded. If it costs little, it also does when Xᵀz is summed
+        # one term at a time in the input's precision.
+        eps = epsilon(self.precision)
+        least, ample = (
+            self.shrinkage(correlation, k * eps * column_walk) for k in (2, 4 + len(z) ** 0.5)
+        )
+        c = jnp.maximum(ample, (1 - 100 * eps) * least)
         point = Iterate(w, b, c * z, fitted, c * correlation)
         unit = 4 * epsilon(self.dtype)
-        rescaling = (c < 1) * epsilon(self.precision) * jnp.linalg.norm(c * z * (fitted + b))
+        rescaling = (c < 1) * eps * jnp.linalg.norm(c * z * (fitted + b))
         return point, (
             self.risk_rounding(point, unit * row_walk)
             + self.penalty_rounding(point, c * unit * column_walk)
@@ -99,20 +123,23 @@ class LinearProblem(RiskProblem, Penalised):
         X = as_matrix(X, "X", dtype=self.dtype)
         if X.shape[1] != len(coef):
             raise ValueError(
-                f"X must have {len(coef)} columns, like the training data, but has shape {X.shape}. "
+                f"X must have {len(coef)} columns, as in training, but has shape {X.shape}. "
                 "A single point needs a leading axis, as in x[None]."
             )
         return _product(X, coef)
 
     def requirements(self) -> Iterable[Requirement]:
-        yield from super().requirements()
+        # `as_matrix` has checked a known X. A product checks a traced one without copying it.
+        yield from RiskProblem.requirements(eqx.tree_at(lambda p: p.X, self, ()))
+        if is_traced(self.X):
+            yield from finite(self.forward(jnp.full(self.X.shape[1], 2.0**-32, self.dtype)), "X")
         yield from self.penalty.argument_requirements(
             jax.ShapeDtypeStruct(self.coef_shape, self.dtype)
         )
         if not isinstance(self.loss, Squared):
             yield (
                 self.unpenalised == 0,
-                "penalty is zero, which is for the squared loss alone; give it a positive strength.",
+                "A zero penalty is for the squared loss alone; give it a positive strength.",
             )
 
     def _repaired(self, guess: Array, correlation: Array | None) -> tuple[Array, Array]:

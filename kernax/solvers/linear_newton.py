@@ -1,61 +1,40 @@
 """Newton's method for a linear problem: each step is a weighted ridge fit.
 
-Kinks in the loss or the penalty are smoothed about a dual point, which makes this the semismooth
-Newton method on the augmented Lagrangian.
+With a kink in the loss or the penalty, it is the semismooth Newton method on the augmented
+Lagrangian.
 """
 
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from kernax.convex.penalties import ElasticNet, SquaredNorm
-from kernax.core.arrays import by_row, choose, divide, epsilon
-from kernax.core.roots import root_between, value_and_slope
+from kernax.core.arrays import DType, by_row, epsilon
+from kernax.core.roots import root_between
 from kernax.linalg import design_system as systems
-from kernax.losses.piecewise import Squared
+from kernax.linalg.kernel_system import can_store
 from kernax.operators.design import Sparse
 from kernax.problems.base import Iterate, Problem
 from kernax.problems.linear import LinearProblem
+from kernax.solvers.augmented import Augmented
 from kernax.solvers.base import Solver
 from kernax.solvers.columns import SingleTarget
-from kernax.solvers.smoothing import Smoothing
 
-import os
-K_=lambda n,v: float(os.environ.get("L_"+n,v))
 LARGEST_FACTOR = 2000  # rows of a matrix that is factorised by default
-
-
-class PenaltySmoothing(NamedTuple):
-    """g*(u) gains Σ (width/2)·(u − centre)². A smooth penalty is left as it is."""
-
-    centre: Array
-    width: Array
-
-    def slope(self, problem: LinearProblem, w: Array) -> Array:
-        if problem.penalty.smooth:
-            return problem.penalty.gradient(w)
-        return problem.penalty.dual().prox(self.centre + w / self.width, 1 / self.width)
-
-    def coef(self, problem: LinearProblem, w: Array) -> Array:
-        """The point near w where g itself has that slope. It has exact zeros, and is feasible."""
-        if problem.penalty.smooth:
-            return w
-        return problem.penalty.prox(w + self.width * self.centre, self.width)
 
 
 class NewtonState(NamedTuple):
     w: Array
     fitted: Array  # Xw
     answer: Iterate
-    loss: Smoothing
-    penalty: PenaltySmoothing
+    smoothed: Augmented
     sizes: Array  # the columns' weighted squared norms
-    first_width: Array
     damping: Array
-    reach: Array  # how far the last step moved a typical prediction
+    reach: Array  # how far the next step may move a typical prediction
     K: Array | None  # XXᵀ, for ridge in the dual
 
 
@@ -64,26 +43,29 @@ class LinearNewton(SingleTarget):
     direct: bool | None = eqx.field(static=True)
     float32_blocks: bool = eqx.field(static=True)
 
-    default_steps: ClassVar[int] = 2000
-    patience: ClassVar[int | None] = 30
+    def check(self, problem: Problem) -> None:
+        assert isinstance(problem, LinearProblem)
+        size = problem.X.shape[1] if self.rank and not self.direct else factor_size(problem)
+        if (self.direct or self.rank) and not can_store(size, problem.dtype):
+            raise ValueError(
+                f"A Newton step would factorise a matrix of {size} rows, which is too large; use "
+                "solvers.newton(direct=False), without a rank."
+            )
 
     def fit_to(self, problem: Problem) -> Solver:
         assert isinstance(problem, LinearProblem)
-        return super().fit_to(problem) if isinstance(problem.penalty, ElasticNet) else self
+        return self if _is_joint(problem) else super().fit_to(problem)
 
     def init(self, problem: LinearProblem, start: Iterate, key: Array) -> NewtonState:
-        X, loss = problem.design, Smoothing.around(problem, start)
-        sizes = by_row(X.column_squares(problem.weights), start.coef)
+        X, w, zero = problem.design, start.coef, jnp.zeros((), problem.dtype)
+        sizes = by_row(X.column_squares(problem.weights), w)
         sizes = jnp.where(sizes > 0, sizes, 1)
-        width = K_("PW",1) * loss.width / (sizes if problem.penalty.separable else sizes.mean())
+        smoothed = Augmented.around(problem, start, sizes)
         keeps_gram = self._method(problem) == "dual" and isinstance(problem.penalty, SquaredNorm)
-        K = X.row_gram(jnp.ones_like(start.coef)) if keeps_gram else None
-        penalty = PenaltySmoothing(start.correlation, width)
+        K = X.row_gram(jnp.ones_like(w)) if keeps_gram else None
         if problem.loss.smooth:
-            z = problem.multipliers(start.fitted + start.intercept)
-            start = start._replace(dual=z, correlation=problem.adjoint(z))
-        damping = jnp.zeros((), problem.dtype)
-        return NewtonState(start.coef, start.fitted, start, loss, penalty, sizes, loss.width, damping, damping, K)
+            start = problem.with_multipliers(w, start.intercept, start.fitted)
+        return NewtonState(w, start.fitted, start, smoothed, sizes, zero, zero, K)
 
     def read(self, problem: LinearProblem, state: NewtonState) -> Iterate:
         return state.answer
@@ -92,51 +74,49 @@ class LinearNewton(SingleTarget):
         return state._replace(fitted=problem.forward(state.w))
 
     def step(self, problem: LinearProblem, state: NewtonState, key: Array) -> NewtonState:
-        w, fitted, answer, loss, penalty, *_ = state
+        w, fitted, answer, smoothed, sizes, damping, reach, K = state
         t = fitted + answer.intercept
-        z, bend = value_and_slope(lambda t: loss.multipliers(problem, t), t)
-        if problem.loss.piecewise and not isinstance(problem.loss, Squared) or not problem.loss.smooth:
-            # Averaged over the reach of a step, the curvature foresees the corners nearby.
-            h = state.reach
-            secant = (loss.multipliers(problem, t + h) - loss.multipliers(problem, t - h)) / (2 * h)
-            bend = jnp.where(h > epsilon(problem.dtype) ** 0.5 * abs(t), secant, bend)
+        z = smoothed.multipliers(problem, t)
         correlation = answer.correlation if problem.loss.smooth else problem.adjoint(z)
-        residual = correlation - penalty.slope(problem, w)
-        dw, db, dt = self._direction(problem, state, jnp.maximum(-bend, 0), residual, z.sum(0), key)
+        residual = correlation - smoothed.penalty_slope(problem, w)
+        curvatures = smoothed.curvatures(problem, t, reach)
+        dw, db, dt = self._direction(problem, state, curvatures, residual, z.sum(0), key)
         descent = jnp.sum(residual * dw) + jnp.sum(z.sum(0) * db)
 
         def slope(length: Array) -> Array:
-            rise = jnp.sum(dw * penalty.slope(problem, w + length * dw))
-            return rise - jnp.sum(dt * loss.multipliers(problem, t + length * dt))
+            rise = jnp.sum(dw * smoothed.penalty_slope(problem, w + length * dw))
+            return rise - jnp.sum(dt * smoothed.multipliers(problem, t + length * dt))
 
-        length = line_search(slope, problem.dtype)
+        length = _line_search(slope, problem.dtype)
         w, b, fitted = w + length * dw, answer.intercept + length * db, fitted + length * (dt - db)
-        z = loss.multipliers(problem, fitted + b)
-        coef = penalty.coef(problem, w)
+        z = smoothed.steadied(problem, fitted + b, z - curvatures * dt)
+        coef = smoothed.coef(problem, w)
         predictions = fitted if problem.penalty.smooth else problem.forward(coef)
-        answer = Iterate(coef, b, z, predictions, problem.adjoint(z))
-        damping = jnp.where(length < K_("DL",0.1), jnp.maximum(state.damping * K_("DU",4), K_("D0",1e-8)), state.damping / K_("DD",4))
-        state = state._replace(w=w, fitted=fitted, answer=answer, damping=jnp.minimum(damping, K_("DM",1e-4)), reach=K_("H",.7)*length*jnp.sqrt(jnp.mean(dt**2)))
-        if os.environ.get("DBG"): jax.debug.print("len {:.2e} desc {:.2e} width {:.1e} damp {:.1e} curved {} gap {:.2e}",length,descent,loss.width,damping,(bend<0).sum(), problem.gap_at(problem.complete(answer))/problem.primal_at(answer))
-        return _recentred(problem, state, descent, length)
+        return NewtonState(
+            w=w,
+            fitted=fitted,
+            answer=Iterate(coef, b, z, predictions, problem.adjoint(z)),
+            smoothed=smoothed.after(problem, w, z, descent * jnp.maximum(length, 1)),
+            sizes=sizes,
+            damping=jnp.where(length < 0.1, jnp.clip(4 * damping, 1e-8, 1e-4), damping / 4),
+            reach=0.7 * length * jnp.sqrt(problem.weigh(dt**2).mean() / problem.weights.mean()),
+            K=K,
+        )
 
     def _method(self, problem: LinearProblem) -> str:
-        """How the system is solved: "primal" or "dual" directly, else the preconditioner's name."""
-        (n, d), single = problem.X.shape, problem.y.ndim == 1
-        in_dual = single and n < d and problem.penalty.separable
-        size = n if in_dual else d * problem.y[0].size
-        entries = len(problem.X.data) if isinstance(problem.X, Sparse) else n * d
-        easy = problem.loss.smooth and problem.penalty.smooth
-        # A factor pays if it costs no more than the passes that it saves.
-        small = size <= LARGEST_FACTOR and size**3 <= (1e3 if easy else 1e5) * entries + 1e7
-        if self.direct or self.direct is None and small:
-            if in_dual:
-                return "dual"
-            return "primal" if self.direct or not single or n <= 4 * self._rows(d) else "sampled"
-        return "sampled" if self.rank and single else "diagonal"
-
-    def _rows(self, d: int) -> int:
-        return self.rank or max(int(K_("ROWS",10)) * d, 2000)
+        """A factor, "primal" or "dual"; or a preconditioner, "sampled" or "diagonal"."""
+        (n, d), X = problem.X.shape, problem.design
+        if self.direct:
+            return "dual" if _is_wide(problem) else "primal"
+        if self.rank and not _is_joint(problem):
+            return "sampled"
+        if self.direct is not None or not factor_pays(problem):
+            return "diagonal"
+        if _is_wide(problem):
+            return "dual"
+        # Few rows of a kinked loss have any curvature, and short dense rows are quickly multiplied.
+        cheap = not problem.loss.smooth if isinstance(X, Sparse) else d <= 300
+        return "primal" if cheap or _is_joint(problem) or n <= 4 * _sample_size(d) else "sampled"
 
     def _direction(
         self,
@@ -149,35 +129,36 @@ class LinearNewton(SingleTarget):
     ) -> tuple[Array, Array, Array]:
         """Newton's changes to w, to b and to the predictions, given Σz as `imbalance`."""
         X, w, method = problem.design, state.w, self._method(problem)
-        # Damping adds to every row a small share of a typical curvature.
-        share = (state.damping + epsilon(problem.dtype) ** 1.5) / state.first_width
+        # Damping adds a small share of a typical curvature. Woodbury's identity needs more.
+        share = state.damping + epsilon(w.dtype) ** 1.5
+        share = share / state.smoothed.first_width
         total = curvatures.sum(0) + share * problem.weights.sum()
+        if method == "dual":
+            share += epsilon(w.dtype) ** 0.6 * (share + curvatures.max() / problem.weights.max())
+        ridge = share * (state.sizes if state.K is None else state.sizes.mean())
         mean = problem.adjoint(curvatures) / total if problem.intercept else jnp.zeros_like(w)
         right = (residual - mean * imbalance).ravel()
-
-        _, hessian = jax.linearize(lambda w: state.penalty.slope(problem, w), w)
-        if method == "dual":
-            share = jnp.maximum(share, epsilon(problem.dtype) ** 0.6 / state.loss.width)
-        ridge = share * (state.sizes if state.K is None else state.sizes.mean())
+        _, hessian = jax.linearize(lambda w: state.smoothed.penalty_slope(problem, w), w)
 
         def bent(v: Array) -> Array:
             return hessian(v) + ridge * v
 
         def penalty_matrix() -> Array:
             if problem.penalty.separable:
-                return jnp.diag(bent(jnp.ones_like(w)).ravel())
+                return jnp.diag(diagonal.ravel())
             basis = jnp.eye(w.size, dtype=w.dtype).reshape(-1, *w.shape)
             return jax.vmap(bent)(basis).reshape(w.size, -1)
 
         parts, diagonal = (X, curvatures, mean), abs(bent(jnp.ones_like(w)))
+        dtype = jnp.float32 if self.float32_blocks and not isinstance(X, Sparse) else None
         if method == "primal":
-            inverse = systems.primal_inverse(*parts, penalty_matrix())
+            inverse = systems.primal_inverse(*parts, penalty_matrix(), dtype)
         elif method == "dual":
             K = X.row_gram(1 / diagonal) if state.K is None else state.K / diagonal[0]
             inverse = systems.dual_inverse(*parts, diagonal, K)
         elif method == "sampled":
-            dtype = jnp.float32 if self.float32_blocks else None
-            inverse = systems.sampled_inverse(*parts, penalty_matrix(), self._rows(len(w)), key, dtype)
+            rows = self.rank or _sample_size(len(w))
+            inverse = systems.sampled_inverse(*parts, penalty_matrix(), rows, key, dtype)
         else:
             inverse = systems.diagonal_inverse(*parts, diagonal)
 
@@ -187,30 +168,40 @@ class LinearNewton(SingleTarget):
         else:
             system = systems.DesignSystem(*parts, bent, inverse)
             search = system.start(right, jnp.zeros_like(right), jnp.zeros_like(problem.y).ravel())
-            search = system.solve(search, K_("F",0.01) * system.error(right), max_steps=500)
+            search = system.solve(search, system.error(right) / 100, max_steps=500)
             dw, dt = search.x.reshape(w.shape), search.image.reshape(problem.y.shape)
         shift = imbalance / total if problem.intercept else jnp.zeros_like(imbalance)
         return dw, shift - jnp.sum(mean * dw, 0), dt + shift
 
 
-def line_search(slope, dtype) -> Array:
-    """The length, at most 4, at which a convex function's slope vanishes, to three digits."""
-    low, high, start = (jnp.asarray(a, dtype) for a in (-30, 1.4, 0))
-    return jnp.exp(root_between(lambda log: slope(jnp.exp(log)), low, high, start, K_("LS",1e-2)))
+def factor_size(problem: LinearProblem) -> int:
+    """The rows of the matrix that a direct step factorises."""
+    n, d = problem.X.shape
+    return n if _is_wide(problem) else d * problem.y.shape[1] if _is_joint(problem) else d
 
 
-def _recentred(problem: LinearProblem, state: NewtonState, descent: Array, length) -> NewtonState:
-    """Once the smoothed problem is nearly solved, move its centres and make it sharper."""
-    if problem.loss.smooth and problem.penalty.smooth:
-        return state
-    loss, penalty, moved = state.loss, state.penalty, 0.0
-    u, v = problem.slopes(state.answer.dual), penalty.slope(problem, state.w)
-    if not problem.loss.smooth:
-        moved += loss.width * problem.weigh((u - loss.centre) ** 2).sum()
-    if not problem.penalty.smooth:
-        moved += jnp.sum(penalty.width * (v - penalty.centre) ** 2)
-    # A narrower smoothing would only magnify the rounding in the predictions.
-    shrink = jnp.where(loss.width > epsilon(problem.dtype) ** K_("FL",0.4) * state.first_width, K_("SHR",3), 1)
-    sharper = Smoothing(u, loss.width / shrink), PenaltySmoothing(v, penalty.width / shrink)
-    loss, penalty = choose(descent * jnp.maximum(length,1) <= K_("SET",0.05) * moved, sharper, (loss, penalty))
-    return state._replace(loss=loss, penalty=penalty)
+def factor_pays(problem: LinearProblem) -> bool:
+    """Whether a factor costs less than the passes it saves, which are many more with kinks."""
+    size, easy = factor_size(problem), problem.loss.smooth and problem.penalty.smooth
+    budget = (1e3 if easy else 1e5) * problem.design.entries + 1e7
+    return size <= LARGEST_FACTOR and size**3 <= budget
+
+
+def _is_joint(problem: LinearProblem) -> bool:
+    """Whether there are several targets, which the penalty may tie together."""
+    return problem.y.ndim == 2 and not isinstance(problem.penalty, ElasticNet)
+
+
+def _is_wide(problem: LinearProblem) -> bool:
+    n, d = problem.X.shape
+    return n < d and problem.penalty.separable and not _is_joint(problem)
+
+
+def _sample_size(d: int) -> int:
+    return max(10 * d, 2000)
+
+
+def _line_search(slope: Callable[[Array], Array], dtype: DType) -> Array:
+    """The length, at most 4, at which a convex function's slope vanishes, to two digits."""
+    low, high, start = (jnp.asarray(log, dtype) for log in (-60, 1.4, 0))
+    return jnp.exp(root_between(lambda log: slope(jnp.exp(log)), low, high, start, 0.01))
