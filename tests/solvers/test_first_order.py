@@ -57,7 +57,7 @@ def test_total_variation_of_an_image(fidelity):
     assert_optimal(solution, 0.6 * cp.tv(w) + miss)
 
 
-def test_penalised_basis_pursuit_under_jit_and_vmap():
+def test_penalised_basis_pursuit_in_traced_lanes():
     @jax.jit
     @jax.vmap
     @chex.assert_max_traces(n=1)
