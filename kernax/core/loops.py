@@ -30,6 +30,7 @@ _INLINE = frozenset(
     xla_metadata_value xor
     """.split()  # noqa: SIM905
 )
+_LIBRARY_SIZE = 4096  # sums this long go to a library too, as do all products of two matrices
 
 
 def at(array: Array, i: Real) -> Array:
@@ -85,7 +86,16 @@ def _marked(fn: Callable[[], Any], used: Sequence[Array] = ()) -> Any:
 
 
 def _is_inline(jaxpr: Any) -> bool:
-    return all(
-        step.primitive.name in _INLINE and all(map(_is_inline, jaxprs_in_params(step.params)))
-        for step in jaxpr.eqns
-    )
+    for step in jaxpr.eqns:
+        name, shapes = step.primitive.name, [variable.aval for variable in step.invars]
+        is_sum = name == "dot_general" or name.startswith("reduce_")
+        if (
+            name not in _INLINE
+            or is_sum
+            and any(shape.size >= _LIBRARY_SIZE for shape in shapes)
+            or name == "dot_general"
+            and all(shape.ndim > 1 for shape in shapes)
+            or not all(map(_is_inline, jaxprs_in_params(step.params)))
+        ):
+            return False
+    return True

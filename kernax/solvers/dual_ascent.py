@@ -44,7 +44,7 @@ class Sweep(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """What is measured once. Q is the Hessian of the quadratic that bounds the dual's coupling."""
+    """What a sweep holds fixed. Q is the Hessian of the quadratic that bounds the dual's coupling."""
 
     kappa: Array
     rho: Array
@@ -52,7 +52,15 @@ class Constants(NamedTuple):
     lever: Array  # xᵢ·m/(λ + κ)
     pull: Array  # ρ + ‖m‖²/(λ + κ)
     diagonal: Array  # Qᵢᵢ
+    rho_range: Array  # the least and the greatest ρ
     caution: Real = 1.0  # what Qᵢᵢ is multiplied by, so that a batch may step at once
+
+    def retuned(self, before: Array, after: Array) -> "Constants":
+        """ρ doubles while Σz lingers, since b then moves too slowly; else it halves, to spare Q."""
+        lingers = before * after > before**2 / 2
+        rho = jnp.clip(jnp.where(lingers, 2 * self.rho, self.rho / 2), *self.rho_range)
+        more = rho - self.rho
+        return self._replace(rho=rho, pull=self.pull + more, diagonal=self.diagonal + more)
 
 
 def measure(problem: RiskProblem, rows: Rows, penalty: Convex, accelerate: bool) -> Constants:
@@ -64,18 +72,20 @@ def measure(problem: RiskProblem, rows: Rows, penalty: Convex, accelerate: bool)
         overlap = rows.times(mean)
     else:
         mean, squares, overlap = rows.zero(), rows.squares(), jnp.zeros_like(s)
-    # A loss with no bound on its curvature is given half a typical one.
-    typical = 0.5 / Smoothing.around(problem, problem.zero()).width
+    # A loss with no bound on its curvature is given a typical one.
+    typical = 1 / Smoothing.around(problem, problem.zero()).width
     curvature = problem.loss.smoothness
     curvature = jnp.where(curvature < jnp.inf, curvature, typical).astype(problem.dtype)
 
     lam, spread = penalty.strong_convexity, jnp.sum(s * squares)
     # With this κ, one pass gains a fixed share of the inner problem's gap.
     kappa = jnp.maximum(curvature * spread / tally(s > 0) - lam, 0) if accelerate else zero
-    # ρ adds a tenth to Q's diagonal, and is enough to move b even if that diagonal is 0.
-    rho = (spread / (lam + kappa) / 10 + 4 / curvature) / s.sum() if problem.intercept else zero
+    # ρ adds a tenth to Q's diagonal. The rest moves b even if that diagonal is 0.
+    shares = jnp.stack([4 + zero, 1e-3 + zero, tally(s > 0)])
+    rhos = (spread / (lam + kappa) / 10 + shares / curvature) / s.sum() * problem.intercept
+    rho, lever = rhos[0], overlap / (lam + kappa)
     pull = rho + rows.inner(mean, mean) / (lam + kappa)
-    return Constants(kappa, rho, mean, overlap / (lam + kappa), pull, squares / (lam + kappa) + rho)
+    return Constants(kappa, rho, mean, lever, pull, squares / (lam + kappa) + rho, rhos[1:])
 
 
 class DualAscent(eqx.Module):

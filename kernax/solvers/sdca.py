@@ -68,6 +68,9 @@ class SDCA(SingleTarget):
             size = self._batch_size(problem)
             position, motion, _ = loop(lambda: ascent.sweep(position, order, len(order), size))
             position, anchor = ascent.follow(position, anchor, motion)
+        # A batch's caution holds only for the ρ with which it was measured.
+        if problem.intercept and self.batch_size == 1:
+            constants = constants.retuned(state.position.total, position.total)
         state = State(position, anchor, constants, head)
         if average is None:
             return state

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from kernax.operators import rows as rows_module
 from kernax.operators.design import as_matrix, design
 from kernax.operators.rows import centred, rows_of
 
@@ -26,3 +27,11 @@ def test_rows_agree_with_the_matrix(form, rng):
     np.testing.assert_allclose(sums, W + X[:, :, None] * c)
     np.testing.assert_allclose(mean, np.average(X, 0, s))
     np.testing.assert_allclose(squares, ((X - mean) ** 2).sum(1))
+
+
+def test_reading_ahead_visits_the_same_rows(monkeypatch, rng):
+    monkeypatch.setattr(rows_module, "CACHE_BYTES", 0)
+    X, order = rng.normal(size=(100, 9)), jnp.asarray(rng.permutation(100))
+    rows = rows_of(design(jnp.asarray(X)))
+    total = rows.loop(rows.visit, order, 70, lambda k, w: rows.add(order[k], k, w), jnp.zeros(9))
+    np.testing.assert_allclose(total, np.arange(70) @ X[order[:70]])

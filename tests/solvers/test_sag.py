@@ -39,6 +39,15 @@ def test_saga_finds_the_lasso_on_sparse_rows_with_several_targets():
     np.testing.assert_array_equal(solution.coef == 0, model.coef_.T == 0)
 
 
+def test_saga_on_rows_too_long_for_one_kernel():
+    wide = sparse.random_array((20, 5000), density=0.002, random_state=0)
+    problem = kx.linear_problem(
+        wide, SIGNAL[:20], kx.losses.squared(), kx.convex.l2(1), intercept=True
+    )
+    gaps = kx.trace(problem, saga(), 100).gap
+    assert gaps[-1] < 1e-6 * gaps[0]
+
+
 def test_saga_does_not_stop_while_w_only_seems_still():
     x = [-1.0, 0.0, 1.0]
     problem = kx.linear_problem(x, x, kx.losses.squared(), kx.convex.elastic_net(0.45, 1.05))

@@ -117,6 +117,13 @@ def test_the_intercept_is_not_penalised(x, y, weights, lam, slope, intercept, va
     assert intercept is None or abs(solution.intercept - intercept) < 0.1
 
 
+def test_the_intercept_settles_when_the_penalty_leaves_little_else():
+    labels = np.where(np.arange(N) < N // 2 + 1, 1, -1)
+    problem = kx.linear_problem(X, labels, kx.losses.hinge(), kx.convex.l2(1e6), intercept=True)
+    solution = kx.solve(problem, sdca(), max_steps=200)
+    np.testing.assert_allclose([solution.intercept, solution.primal_value], [1, N - 2], rtol=1e-3)
+
+
 def test_rates_on_a_smooth_loss_and_on_the_hinge():
     unit = X / np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1)
     lam, passes = 0.5, np.arange(1, 61)
