@@ -43,10 +43,14 @@ def kernel_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate,
 
     def drift(rows: Array) -> Array:
         """(dK)a, on these rows."""
-        return motion.rate(lambda problem: problem.matrix().on_support(a, any_in_row(rows)))
+        rows, support = any_in_row(rows), any_in_row(a != 0)
+        return motion.rate(lambda problem: problem.matrix().between(rows, support, a))
 
     fixed = jnp.where(moves, 0, divide(-push, hold))
-    right = jnp.where(moves, divide(-push, pull) - drift(moves), 0)
+    # A row with a = 0 on a flat piece stays at 0, unless it is only its weight that keeps it there.
+    pushed = any_in_row(~moves & ((a != 0) | (problem.s == 0)))
+    known = drift(moves) + problem.matrix().between(any_in_row(moves), pushed, fixed)
+    right = jnp.where(moves, divide(-push, pull) - known, 0)
     compliance = jnp.where(moves, divide(hold, pull) + 10 * epsilon(a.dtype) * size, 0)
     da, db = _solve(problem, moves, compliance, right, fixed, tol)
     dz = lam * da + motion.rate(lambda problem: problem.lam * a)
@@ -62,7 +66,7 @@ def kernel_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate,
 def _solve(
     problem: KernelProblem, moves: Array, compliance: Array, right: Array, fixed: Array, tol: Real
 ) -> tuple[Array, Array]:
-    """da = fixed where rows do not move; elsewhere K·da + compliance·da + db = right. Σda = 0."""
+    """da = fixed + x, where (K + compliance)·x + db = right on the moving rows, and Σda = 0."""
     if right.ndim == 2:
         da, db = lax.map(
             lambda column: _solve(problem, *column, tol=tol),
@@ -71,7 +75,6 @@ def _solve(
         return da.T, db
 
     K, centred = problem.matrix(), problem.intercept * moves.any()
-    right -= jnp.where(moves, K.on_rows(fixed, moves), 0)
 
     def multiply(unknown: tuple[Array, Array]) -> tuple[Array, Array]:
         da, db = unknown
@@ -99,14 +102,16 @@ def _ridge(
         rows = order[:size]
         K, diagonal = problem.matrix().take(rows, rows), problem.diagonal()[rows]
         w, r = divide(1, compliance[rows]), right[rows]
-        curvature = Curvature(K, diagonal, 1.0 * (w > 0), rank, definite)
+        # The factor only preconditions, so float32 blocks will do for it.
+        sketch = problem.matrix(rough=True).take(rows, rows)
+        curvature = Curvature(K, diagonal, jnp.sign(w), rank, definite, sketch)
         system = curvature.system(w, 1.0, problem.intercept, cautious=not problem.loss.smooth)
         x = jnp.zeros_like(r)
         if system.inverse_ones is not None:
             x = system.inverse_ones * divide(total, system.inverse_ones.sum())
         product, image = system.multiply(x)
         search = system.start(r - product, x, image)
-        accuracy = jnp.maximum(tol / 100, (10 * epsilon(r.dtype)) ** 2)
+        accuracy = jnp.maximum(tol / 10, (10 * epsilon(r.dtype)) ** 2)
         search = system.solve(search, accuracy * system.error(search.residual), max_steps=2000)
         b = search.multiplier + system.precondition(search.residual)[1]
         return jnp.zeros_like(right).at[rows].set(search.x), b

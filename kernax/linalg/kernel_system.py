@@ -76,14 +76,24 @@ class Curvature(eqx.Module):
     definite: bool = eqx.field(static=True)
 
     def __init__(
-        self, K: KernelMatrix, diagonal: Array, w: Array, rank: int | None, definite: bool
+        self,
+        K: KernelMatrix,
+        diagonal: Array,
+        w: Array,
+        rank: int | None,
+        definite: bool,
+        sketch: KernelMatrix | None = None,
     ) -> None:
-        """`rank` None stores the matrix. `definite` says that K is valid by construction."""
+        """`rank` None stores the matrix; otherwise the factor is made from `sketch`, or from K.
+
+        `definite` says that K is valid by construction.
+        """
         self.diagonal, self.definite = diagonal, definite
         if rank is None:
             self.K, self.factor = K.dense(), None
         else:
-            self.K, self.factor = K, pivoted_cholesky(K, diagonal, w, rank).astype(diagonal.dtype)
+            factor = pivoted_cholesky(K if sketch is None else sketch, diagonal, w, rank)
+            self.K, self.factor = K, jnp.where(jnp.isfinite(factor), factor, 0).astype(w.dtype)
 
     def times(self, v: Array) -> Array:
         return self.K.times(v) if isinstance(self.K, KernelMatrix) else dot(self.K, v)

@@ -124,18 +124,11 @@ class KernelMatrix(eqx.Module):
         """K·v, with derivatives of any order in memory linear in the rows and columns."""
         return _product(self, v)
 
-    def on_support(self, v: Array, rows: Array) -> Array:
-        """K·v on the flagged rows, with derivatives that take the zeros of v as fixed.
+    def between(self, rows: Array, columns: Array, v: Array) -> Array:
+        """K·v on the flagged rows, for a v that is zero off the flagged columns and stays so.
 
-        Both it and they cost only the flagged rows times the non-zeros of v.
+        It costs only those rows times those columns, and so do its derivatives.
         """
-        return self._compacted(v, rows, any_in_row(v != 0))
-
-    def on_rows(self, v: Array, rows: Array) -> Array:
-        """K·v on the flagged rows. Unlike `times`, it is linear in v as JAX sees it."""
-        return self._compacted(v, rows, jnp.ones(len(v), bool))
-
-    def _compacted(self, v: Array, rows: Array, columns: Array) -> Array:
         down, across = flagged_first(rows), flagged_first(columns)
         product = self.take(down, across)._checkpointed_product(
             take_rows(v, across), tally(rows), tally(columns)
@@ -146,13 +139,16 @@ class KernelMatrix(eqx.Module):
         """K·v by loops of fixed length, leaving out tiles past the counts of rows and columns."""
         n, m = self.shape
         height, width = _tile_shape(n, m)
-        height = height if row_count is None else min(height, 2 * TILE_COLUMNS)
+        if row_count is not None:  # few rows are often wanted
+            height, width = _even(n, 2 * TILE_COLUMNS), _even(m, 4 * TILE_COLUMNS)
         v = jnp.pad(v, [(0, -m % width)] + [(0, 0)] * (v.ndim - 1))
         column_tiles = _stack_tiles((self.columns, v), m, width), jnp.arange(0, m, width)
         zero = jnp.zeros((height, *v.shape[1:]), v.dtype)
 
         def unless_past(start: Array, limit: Real, compute: Callable[[], Array]) -> Array:
-            return compute() if limit is None else lax.cond(start < limit, compute, lambda: zero)
+            if limit is None:
+                return compute()
+            return lax.cond(start < limit, jax.checkpoint(compute), lambda: zero)
 
         @jax.checkpoint
         def row_tile(tile: tuple[Embedded, Array]) -> Array:

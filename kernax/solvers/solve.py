@@ -164,13 +164,16 @@ def _at_once(
 def _traced(problem: Problem, stages: Any, start: Iterate | None, settings: Settings) -> Outcome:
     record = driver.opening(problem, start)
     for solver, budget in stages:
+
+        def stage(state: Any, solver: Solver = solver, budget: Real = budget) -> Any:
+            # The barrier keeps XLA from hoisting the solver's set-up out of a loop never entered.
+            tied, record = lax.optimization_barrier((problem, state[0]))
+            return driver.finish(tied, solver, record, settings, budget), jnp.array(False)
+
         # A loop of one turn at most: under vmap, a cond would start the stage for every batch.
         record, _ = lax.while_loop(
             lambda s: s[1] & _may_improve(s[0].status, s[0].steps, settings),
-            lambda s, solver=solver, budget=budget: (
-                driver.finish(problem, solver, s[0], settings, budget),
-                jnp.array(False),
-            ),
+            stage,
             (record, jnp.array(True)),
         )
     return driver.closing(problem, record), record.point.fitted
