@@ -35,7 +35,7 @@ def _their_pass(name: str, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     def fit(passes: int) -> tuple[float, np.ndarray]:
         options = {"fit_intercept": False, "max_iter": passes, "random_state": 0}
         if name == "sgd":
-            model = SGDClassifier("log_loss", alpha=1 / len(y), tol=None, **options)
+            model: Any = SGDClassifier("log_loss", alpha=1 / len(y), **options).set_params(tol=None)
         else:
             model = LogisticRegression(solver=name, tol=0, **options)
         began = time.perf_counter()

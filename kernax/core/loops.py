@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.core import eval_jaxpr
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import jaxprs_in_params
@@ -62,7 +63,7 @@ def tight_loop(fn: Callable[..., Any], *args: Any) -> Any:
     program, shapes = jax.make_jaxpr(lambda: fn(*args), return_shape=True)()
 
     def run(values: Sequence[Any]) -> Any:
-        return jax.tree.structure(shapes).unflatten(jax.core.eval_jaxpr(program.jaxpr, values))
+        return jax.tree.structure(shapes).unflatten(eval_jaxpr(program.jaxpr, values))
 
     def kernel(values: Sequence[Any]) -> Any:
         values = lax.optimization_barrier(values)

@@ -99,8 +99,9 @@ def sparse_diagonal(kernel: Kernel, X: Sparse) -> Array:
 
 def _is_isotropic(kernel: Kernel) -> bool:
     """Whether it needs only a distance, in which a feature that is 0 in both rows plays no part."""
-    is_plain = isinstance(kernel, Stationary) and not isinstance(kernel, Periodic)
-    return is_plain and (kernel.lengthscale is None or jnp.size(kernel.lengthscale) == 1)
+    if not isinstance(kernel, Stationary) or isinstance(kernel, Periodic):
+        return False
+    return kernel.lengthscale is None or jnp.size(kernel.lengthscale) == 1
 
 
 def _factors(kernel: Weighted, X: Any) -> Array:

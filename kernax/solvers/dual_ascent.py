@@ -56,7 +56,7 @@ class Constants(NamedTuple):
     caution: Real = 1.0  # what Qᵢᵢ is multiplied by, so that a batch may step at once
 
     def retuned(self, before: Array, after: Array) -> "Constants":
-        """ρ doubles while Σz lingers, since b then moves too slowly; else it halves, to spare Q."""
+        """ρ doubles while Σz lingers, since b then moves too slowly. Otherwise it halves."""
         lingers = before * after > before**2 / 2
         rho = jnp.clip(jnp.where(lingers, 2 * self.rho, self.rho / 2), *self.rho_range)
         more = rho - self.rho

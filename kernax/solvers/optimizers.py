@@ -57,7 +57,8 @@ def params_of(problem: RiskProblem, point: Iterate) -> Params:
 
 
 def intercept_of(params: Params) -> Array:
-    return params[1] if len(params) > 1 else jnp.zeros_like(params[0][0])
+    coef, *rest = params
+    return rest[0] if rest else jnp.zeros_like(coef[0])
 
 
 class State(NamedTuple):

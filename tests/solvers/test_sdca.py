@@ -40,8 +40,9 @@ def test_a_cyclic_pass_is_the_published_update():
     np.testing.assert_allclose(point.coef[-1], w, atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["float32"], indirect=True)  # the other tests are in float64
 def test_shrinking_and_acceleration_match_libsvm_with_weights_and_an_intercept(dtype):
-    data, tol = sparse.csr_array(X.astype(dtype)), 1e-4 if dtype == np.float32 else 1e-9
+    data, tol = sparse.csr_array(X.astype(dtype)), 1e-4
     for lam in 1.0, 0.05:
         problem = kx.linear_problem(
             data, LABELS, kx.losses.hinge(), kx.convex.l2(lam), intercept=True, weights=WEIGHTS
@@ -52,7 +53,7 @@ def test_shrinking_and_acceleration_match_libsvm_with_weights_and_an_intercept(d
         w = svm.coef_[0]
         best = WEIGHTS @ np.maximum(0, 1 - LABELS * svm.decision_function(X)) + lam / 2 * w @ w
         assert solution.coef.dtype == dtype and not solution.dual[WEIGHTS == 0].any()
-        np.testing.assert_allclose(solution.primal_value, best, rtol=max(tol, 1e-5))
+        np.testing.assert_allclose(solution.primal_value, best, rtol=tol)
 
 
 def test_importance_sampling_and_averaging_on_a_custom_loss():

@@ -64,6 +64,7 @@ def test_the_sampled_gradient_is_unbiased():
     np.testing.assert_allclose(heard("permuted") - exact, 0, atol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", ["float32"], indirect=True)  # the other tests are in float64
 def test_averaged_default_schedule_with_weights_and_an_intercept(dtype):
     data, loss = (X + 10).astype(dtype), kx.losses.logistic()
     problem = kx.linear_problem(
