@@ -92,5 +92,4 @@ def _measure(problem: Any, point: Iterate) -> tuple[Array, ...]:
         last = problem.penalty_gap(point)
     else:
         last = problem.gap_at(point) - problem.risk_gap(point)
-    finite = jax.tree.map(lambda a: jnp.where(jnp.isinf(a), 0, a), values)
-    return *values, problem.scale(finite), jnp.append(terms, last)
+    return *values, problem.scale(values), jnp.append(terms, last)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from kernax.convex.base import Convex
 from kernax.core.arrays import divide
@@ -80,13 +81,19 @@ def _slopes(problem: RiskProblem, z: Array, t: Array) -> Array:
 
 
 def solve_symmetric(multiply: Callable[[Any], Any], right: Any, solve: Callable[[Any], Any]) -> Any:
-    """A linear solve that JAX can transpose and differentiate. It scales the right side to 1,
-    since the squares of a tiny cotangent would underflow."""
+    """A linear solve on pytrees, which JAX can transpose and differentiate."""
+    flat, unflatten = ravel_pytree(right)
 
-    def scaled(_: Any, right: Any) -> Any:
-        size = jnp.stack([abs(part).max() for part in jax.tree.leaves(right)]).max()
-        return jax.tree.map(
-            lambda x: size * x, solve(jax.tree.map(lambda r: divide(r, size), right))
-        )
+    def scaled(_: Any, right: Array) -> Array:
+        size = abs(right).max()  # the squares of a tiny cotangent would underflow
+        return size * flattened(solve, unflatten)(divide(right, size))
 
-    return lax.custom_linear_solve(multiply, right, scaled, symmetric=True)
+    operator = flattened(multiply, unflatten)
+    return unflatten(lax.custom_linear_solve(operator, flat, scaled, symmetric=True))
+
+
+def flattened(
+    fn: Callable[[Any], Any], unflatten: Callable[[Array], Any]
+) -> Callable[[Array], Array]:
+    """A function from pytrees to pytrees, as one from vectors to vectors."""
+    return lambda vector: ravel_pytree(fn(unflatten(vector)))[0]

@@ -21,6 +21,7 @@ from kernax.derivatives.optimality import (
     data_term,
     dual_step,
     envelope,
+    flattened,
     next_dual,
     solve_symmetric,
 )
@@ -64,15 +65,8 @@ def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Itera
         precondition = _preconditioner(problem, point, (H, W, G), sigma, tau)
         flat, unflatten = ravel_pytree(right)
         rtol = jnp.maximum(jnp.sqrt(tol) / 100, 10 * epsilon(w.dtype))
-        return unflatten(
-            minres(
-                lambda x: ravel_pytree(multiply(unflatten(x)))[0],
-                flat,
-                lambda x: ravel_pytree(precondition(unflatten(x)))[0],
-                rtol,
-                max_steps=1000 + 20 * min(w.size, z.size),
-            )
-        )
+        A, M = flattened(multiply, unflatten), flattened(precondition, unflatten)
+        return unflatten(minres(A, flat, M, rtol, max_steps=1000 + 20 * min(w.size, z.size)))
 
     right = (
         G(r / tau + problem.adjoint(c)),
@@ -115,18 +109,17 @@ def _preconditioner(
     spread = g**2 * jnp.maximum(A.column_squares(weights) - mass * centre**2, 0)
     diagonal = own + spread + (spread == 0) * g / tau
 
-    def schur(v: Array) -> Array:
-        return divide(v, diagonal)
-
+    chosen, factor = flagged_first(g.ravel() > 0)[:DENSE_COLUMNS], None
     if exact:
-        chosen = flagged_first(g > 0)[:DENSE_COLUMNS]
         S = g[chosen, None] * A.gram(weights, centre[chosen], chosen) * g[chosen]
         lift = diagonal - spread + epsilon(g.dtype) ** 0.5 * diagonal + (g == 0)
         factor = linalg.cho_factor(S + jnp.diag(lift[chosen]))
-        jacobi = schur
 
-        def schur(v: Array) -> Array:  # noqa: F811
-            return jacobi(v).at[chosen].set(linalg.cho_solve(factor, v[chosen]))
+    def schur(v: Array) -> Array:
+        jacobi = divide(v, diagonal)
+        return (
+            jacobi if factor is None else jacobi.at[chosen].set(linalg.cho_solve(factor, v[chosen]))
+        )
 
     def precondition(unknown: Unknown) -> Unknown:
         p, db, q = unknown

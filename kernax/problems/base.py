@@ -86,10 +86,10 @@ class Problem(Checked):
         return sum(np.size(leaf) for leaf in jax.tree.leaves(self))
 
     def scale(self, values: Values) -> Array:
-        """What a tolerance multiplies: max(|P|, |D|, ε·|P(0)|)."""
-        start = jnp.nan_to_num(abs(self.primal_at(self.zero())), posinf=0.0)
-        size = jnp.maximum(abs(values.primal), abs(values.dual))
-        return jnp.maximum(size, epsilon(self.precision) * start)
+        """What a tolerance multiplies: max(|P|, |D|, ε·|P(0)|), of those that are finite."""
+        start = epsilon(self.precision) * self.primal_at(self.zero())
+        sizes = abs(jnp.stack([values.primal, values.dual, start]))
+        return jnp.where(jnp.isinf(sizes), 0, sizes).max()
 
     def is_indefinite(self, point: Iterate) -> Array | bool:
         """Whether there is evidence that the problem is not convex after all."""

@@ -15,7 +15,7 @@ from kernax.core.inputs import finite
 from kernax.core.parameters import Function, Requirement, result_shape, whole_number
 from kernax.operators.design import Design, as_matrix, design
 from kernax.operators.linear_map import LinearMap
-from kernax.problems.base import Iterate, Values
+from kernax.problems.base import Iterate
 from kernax.problems.penalised import Penalised
 
 Shape = tuple[int, ...]
@@ -86,23 +86,14 @@ class FenchelProblem(Penalised):
 
     def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
         w, b, z, *_ = point
-        t, correlation = self.forward(w), self.adjoint(z)
+        t = self.forward(w)
         row_walk = jnp.sqrt(self.operator.row_squares(w**2)) + abs(t)
-        column_walk = jnp.sqrt(self.operator.column_squares(z**2)) + abs(correlation)
-        # The margin keeps z feasible once it is rounded, and when Aᵀz is summed in another order.
-        c = self.shrinkage(correlation, 8 * epsilon(self.precision) * column_walk)
-        point = Iterate(w, b, c * z, t, c * correlation)
-        unit = 4 * epsilon(self.dtype)
-        misses = (abs(self.multipliers(t + side * unit * row_walk) - c * z) for side in (1, -1))
-        return point, (
-            jnp.sum(jnp.maximum(*misses) * unit * row_walk)
-            + self.penalty_rounding(point, c * unit * column_walk)
-            + (c < 1) * epsilon(self.precision) * jnp.linalg.vector_norm(c * z * t)
+        point, rounding = self.with_fresh_dual(
+            Iterate(w, b, z, t), self.operator.column_squares(z**2)
         )
-
-    def scale(self, values: Values) -> Array:
-        # An infeasible point is an ordinary step on the way, so its objective sets no scale.
-        return super().scale(jax.tree.map(lambda a: jnp.where(jnp.isinf(a), 0, a), values))
+        noise = 4 * epsilon(self.dtype) * row_walk
+        misses = (abs(self.multipliers(t + side * noise) - point.dual) for side in (1, -1))
+        return point, rounding + jnp.sum(jnp.maximum(*misses) * noise)
 
     def requirements(self) -> Iterable[Requirement]:
         yield from finite(self.A, "A")

@@ -96,25 +96,13 @@ class LinearProblem(RiskProblem, Penalised):
 
     def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
         w, b, z, *_ = point
-        fitted, correlation = self.forward(w), self.adjoint(z)
+        fitted = self.forward(w)
         # The rounding errors of a sum add like a random walk, whose steps are its terms.
         row_walk = jnp.sqrt(self.design.row_squares(w**2)) + abs(fitted) + abs(b)
-        column_walk = jnp.sqrt(self.design.column_squares(z**2)) + abs(correlation)
-        # z must stay feasible once rounded. If it costs little, it also does when Xᵀz is summed
-        # one term at a time in the input's precision.
-        eps = epsilon(self.precision)
-        least, ample = (
-            self.shrinkage(correlation, k * eps * column_walk) for k in (2, 4 + len(z) ** 0.5)
+        point, rounding = self.with_fresh_dual(
+            Iterate(w, b, z, fitted), self.design.column_squares(z**2)
         )
-        c = jnp.maximum(ample, (1 - 100 * eps) * least)
-        point = Iterate(w, b, c * z, fitted, c * correlation)
-        unit = 4 * epsilon(self.dtype)
-        rescaling = (c < 1) * eps * jnp.linalg.norm(c * z * (fitted + b))
-        return point, (
-            self.risk_rounding(point, unit * row_walk)
-            + self.penalty_rounding(point, c * unit * column_walk)
-            + rescaling
-        )
+        return point, rounding + self.risk_rounding(point, 4 * epsilon(self.dtype) * row_walk)
 
     def scale(self, values: Values) -> Array:
         return jnp.where(self.unpenalised, self.primal_at(self.zero()), super().scale(values))
@@ -146,12 +134,12 @@ class LinearProblem(RiskProblem, Penalised):
         """A feasible z near the guess, and Xᵀz."""
         z = self.feasible(guess)
         if correlation is None:
-            correlation = self.adjoint(z)
+            u = self.adjoint(z)
         else:
             moved = tally(abs(z - guess) > 16 * epsilon(self.dtype) * abs(z)) > 0
-            correlation = lax.cond(moved, lambda _: self.adjoint(z), lambda u: u, correlation)
-        c = jnp.where(self.unpenalised, 0, self.shrinkage(correlation))
-        return c * z, c * correlation
+            u = lax.cond(moved, lambda _: self.adjoint(z), lambda u: u, correlation)
+        c = jnp.where(self.unpenalised, 0, self.shrinkage(u))
+        return c * z, c * u
 
 
 @jax.jit

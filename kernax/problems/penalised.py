@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from kernax.convex.base import Convex
-from kernax.core.arrays import Real
+from kernax.core.arrays import Real, epsilon
 from kernax.problems.base import Iterate, Problem
 
 
@@ -40,8 +40,20 @@ class Penalised(Problem):
         outermost = correlation + jnp.sign(correlation) * noise
         return self.regulariser.dual().feasible_scale(outermost, self.precision)
 
-    def penalty_rounding(self, point: Iterate, noise: Array) -> Array:
-        """How much larger the penalty's term could be, were Aᵀz off by ±noise."""
-        u = point.correlation
+    def with_fresh_dual(self, point: Iterate, squares: Array) -> tuple[Iterate, Array]:
+        """The point with Aᵀz recomputed and z safely feasible, and what rounding may add to its gap.
+
+        `squares` holds the sum of the squared terms of each entry of Aᵀz.
+        """
+        z, eps = point.dual, epsilon(self.precision)
+        correlation = self.adjoint(z)
+        walk = jnp.sqrt(squares) + abs(correlation)
+        # z must stay feasible once rounded. If it costs little, it also does when Aᵀz is summed
+        # one term at a time in the input's precision.
+        least, ample = (self.shrinkage(correlation, k * eps * walk) for k in (2, 4 + z.size**0.5))
+        c = jnp.maximum(ample, (1 - 100 * eps) * least)
+        z, u, noise = c * z, c * correlation, 4 * epsilon(self.dtype) * c * walk
         misses = (abs(self.coef_from(u + shift) - point.coef) for shift in (noise, -noise))
-        return jnp.sum(jnp.maximum(*misses) * noise)
+        rescaling = (c < 1) * eps * jnp.linalg.vector_norm(z * (point.fitted + point.intercept))
+        rounding = jnp.sum(jnp.maximum(*misses) * noise) + rescaling
+        return point._replace(dual=z, correlation=u), rounding

@@ -190,16 +190,11 @@ def _judge(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Ru
     for_rounding = misled | at_floor | (solver.patience is not None)
     # A pass by the solver's own products that fails here must not be taken twice.
     strikes = run.strikes + (for_rounding & ~(values.gap < run.least_gap / 2))
-    out_of_steps = record.steps >= run.last_step
+    out_of_steps, struck_out = record.steps >= run.last_step, strikes >= STRIKES
+    endless = (out_of_steps | struck_out) & jnp.isinf(values.gap)
     status = jnp.select(
-        [converged, broken, out_of_steps & jnp.isinf(values.gap), out_of_steps, strikes >= STRIKES],
-        [
-            Status.CONVERGED,
-            Status.NON_FINITE,
-            Status.NON_FINITE,
-            Status.STEP_LIMIT,
-            Status.PRECISION_LIMIT,
-        ],
+        [converged, broken | endless, out_of_steps, struck_out],
+        [Status.CONVERGED, Status.NON_FINITE, Status.STEP_LIMIT, Status.PRECISION_LIMIT],
         RUNNING,
     )
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from kernax.core.arrays import Real, cast, epsilon
-from kernax.core.fusion import as_one_kernel
+from kernax.core.loops import at, tight_loop
 
 STEPS_PER_CHECK = 16
 
@@ -69,7 +69,7 @@ def smo(
     )
     residual -= jnp.where(violated, top, 0) + (0 if box.ridge is None else box.ridge * z)
     local, residual = cast((local, residual / violation), K.dtype)
-    change = as_one_kernel(_move_pairs, K, jnp.diagonal(K), local, residual, reduction, steps)
+    change = tight_loop(_move_pairs, K, jnp.diagonal(K), local, residual, reduction, steps)
 
     # Bounds and kinks are met exactly, so that rounding leaves no crumbs beside them.
     new = jnp.clip(z + unit * change, box.low, box.high)
@@ -89,19 +89,19 @@ def _move_pairs(
         z, residual = state
         up, down = box.slopes(z, residual)
         i = _argmax(up)
-        slope, both = _at(up, i) - down, _at(stiffness, i) + stiffness
-        curvature = jnp.maximum(both - 2 * _at(K, i), epsilon(K.dtype) * abs(both) + 1e-30)
+        slope, both = at(up, i) - down, at(stiffness, i) + stiffness
+        curvature = jnp.maximum(both - 2 * at(K, i), epsilon(K.dtype) * abs(both) + 1e-30)
         j = _argmax(jnp.where(slope > 0, slope**2 / curvature, -1))
         floor, ceiling = box.reach(z)
-        rise, fall = _at(ceiling, i) - _at(z, i), _at(z, j) - _at(floor, j)
-        length = jnp.clip(_at(slope, j) / _at(curvature, j), 0, jnp.minimum(rise, fall))
-        z_i = jnp.where(length == rise, _at(ceiling, i), _at(z, i) + length)
-        z_j = jnp.where(length == fall, _at(floor, j), _at(z, j) - length)
+        rise, fall = at(ceiling, i) - at(z, i), at(z, j) - at(floor, j)
+        length = jnp.clip(at(slope, j) / at(curvature, j), 0, jnp.minimum(rise, fall))
+        z_i = jnp.where(length == rise, at(ceiling, i), at(z, i) + length)
+        z_j = jnp.where(length == fall, at(floor, j), at(z, j) - length)
         # Slopes are kept near 0, where `_argmax` tells them apart best.
-        level = jnp.where(length > 0, _at(up, i) - _at(slope, j) / 2, 0)
+        level = jnp.where(length > 0, at(up, i) - at(slope, j) / 2, 0)
         z_i, z_j, length, level = lax.optimization_barrier((z_i, z_j, length, level))
         z = jnp.where(index == i, z_i, jnp.where(index == j, z_j, z))
-        return z, residual - length * (_at(K, i) - _at(K, j)) - level
+        return z, residual - length * (at(K, i) - at(K, j)) - level
 
     def unfinished(state: tuple[tuple[Array, Array], Array]) -> Array:
         up, down = box.slopes(*state[0])
@@ -122,10 +122,6 @@ def _rebalanced(box: Box, z: Array, total: Array) -> Array:
     k = _argmax(jnp.where(box.is_free(z), room, 0))
     chosen = (jnp.arange(len(z)) == k) & box.is_free(z)
     return jnp.where(chosen, jnp.clip(z + shortfall, floor, ceiling), z)
-
-
-def _at(array: Array, i: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, i, keepdims=False, allow_negative_indices=False)
 
 
 def _max(values: Array) -> Array:

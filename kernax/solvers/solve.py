@@ -191,8 +191,8 @@ def _explain(solution: Solution, settings: Settings) -> str:
     advice = {
         Status.STEP_LIMIT: "Raise max_steps, or go on from here with init=solution",
         Status.PRECISION_LIMIT: f"Rounding stops it: {wider}raise tol or lam, or scale the data",
-        Status.NON_FINITE: "A value became NaN or infinite: check the kernel, the loss and any "
-        "step size, or scale the data",
+        Status.NON_FINITE: "A value is NaN or infinite, or a constraint is not met: check the "
+        "functions and any step size, or scale the data",
         Status.INVALID_INPUT: "The problem holds a bad value, such as NaN or a negative weight",
         Status.INDEFINITE_KERNEL: "The kernel is not symmetric positive semi-definite on these "
         "points, so the gap proves nothing",
