@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -33,7 +33,10 @@ BLOCK_ENTRIES = 2**17  # of a block that stays in the cache
 class Design(eqx.Module):
     """An n × d matrix. Vectors may have a second axis, for several targets."""
 
-    shape: eqx.AbstractVar[tuple[int, int]]
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[int, int]: ...
 
     @property
     def entries(self) -> int:
@@ -79,7 +82,7 @@ class Dense(Design):
     array: Array
 
     @property
-    def shape(self) -> tuple[int, int]:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def shape(self) -> tuple[int, int]:
         return self.array.shape[0], self.array.shape[1]
 
     def times(self, w: Array) -> Array:
@@ -162,7 +165,7 @@ class Sparse(Design):
     rows: Array
     by_column: Array
     column_starts: Array
-    shape: tuple[int, int] = eqx.field(static=True)
+    shape: tuple[int, int] = eqx.field(static=True)  # pyright: ignore[reportIncompatibleMethodOverride]
 
     @property
     def compressed(self) -> Compressed:
@@ -261,4 +264,4 @@ def _from_scipy(X: Any, name: str, hint: Any, dtype: DType) -> Sparse:
     entries = entries.tocsc()
     data = data.astype(dtype or float_type(data, hint), copy=False)
     arrays = owned((data, indices, indptr, rows, entries.data, entries.indptr.astype(np.int32)))
-    return Sparse(*arrays, X.shape)
+    return Sparse(*arrays, shape=X.shape)

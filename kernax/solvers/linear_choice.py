@@ -1,10 +1,12 @@
 """The stages that `solve` runs on a linear problem: the fastest first, the surest last."""
 
 from kernax.convex.penalties import ElasticNet, SquaredNorm
+from kernax.losses.custom import Custom
 from kernax.operators.design import Sparse
 from kernax.problems.linear import LinearProblem
 from kernax.solvers.base import Stage
 from kernax.solvers.coordinates import coordinate_descent
+from kernax.solvers.fitted_form import OnFittedForm
 from kernax.solvers.linear_newton import factor_pays
 from kernax.solvers.newton import newton
 from kernax.solvers.sdca import sdca
@@ -24,4 +26,6 @@ def linear_plan(problem: LinearProblem) -> list[Stage]:
         return [Stage(newton(float32_blocks=True), 25), surest]
     if not loss.smooth and loss.piecewise and ridge and not factor_pays(problem):
         return [Stage(sdca(shrinking=True), 200), surest]
+    if not loss.smooth and loss.piecewise and isinstance(loss, Custom) and problem.y.ndim == 1:
+        return [Stage(OnFittedForm(newton()), 300), surest]
     return [surest]

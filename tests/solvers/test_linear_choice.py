@@ -31,6 +31,14 @@ def test_the_optimum_is_cvxpys(loss, penalty, intercept, form):
         assert_optimal(kx.solve(make(form(X), *case)), optimum(X, *case))
 
 
+def test_a_custom_loss_with_kinks():
+    X, y, s = sample("epsilon")
+    loss = kx.losses.custom(lambda y, t: jnp.maximum(0, abs(y - t) - 0.2))
+    problem = kx.linear_problem(X, y, loss, kx.convex.l2(0.5), intercept=True, weights=s)
+    solution = kx.solve(problem, max_steps=100)  # which leaves none for a second stage
+    assert_optimal(solution, optimum(X, y, "epsilon", "l2", True, s))
+
+
 def test_a_linear_programme_in_both_precisions(dtype):
     X, y, s = sample("absolute")
     case = y, "absolute", "l1", True, s
