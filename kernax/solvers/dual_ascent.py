@@ -44,7 +44,7 @@ class Sweep(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """What a sweep holds fixed. Q is the Hessian of the quadratic that bounds the dual's coupling."""
+    """What a sweep holds fixed. Q is the Hessian of a quadratic bound on the dual's coupling."""
 
     kappa: Array
     rho: Array
