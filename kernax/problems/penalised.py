@@ -41,7 +41,7 @@ class Penalised(Problem):
         return self.regulariser.dual().feasible_scale(outermost, self.precision)
 
     def with_fresh_dual(self, point: Iterate, squares: Array) -> tuple[Iterate, Array]:
-        """The point with Aᵀz recomputed and z safely feasible, and what rounding may add to its gap.
+        """The point with Aᵀz recomputed and z safely feasible; and what rounding may add.
 
         `squares` holds the sum of the squared terms of each entry of Aᵀz.
         """
