@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-MODULES = ["kernel_machines", "linear", "gradients"]  # each lists its jobs in JOBS
+MODULES = ["kernel_machines", "gradients", "linear", "passes"]  # each lists its jobs in JOBS
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from experiments.benchmarks.datasets import load
 from experiments.benchmarks.harness import CONFIG, Contender, require
@@ -103,9 +104,12 @@ def _coefficients(model: Any, n: int) -> tuple[np.ndarray, float]:
     return a, model.intercept_.item()
 
 
-def peer_fit(case: Case, library: str, dtype: str = "float64") -> Contender:
+def peer_fit(
+    case: Case, library: str, dtype: str = "float64", threads: int | None = None
+) -> Contender:
     X, y = (a.astype(dtype) for a in case.load())
     model = _estimator(case, library, X.shape[1])
+    threadpool_limits(threads)
     return lambda: model.fit(X, y), lambda model: relative_gap(case, *_coefficients(model, len(y)))
 
 

@@ -98,7 +98,11 @@ def small(folder: Path | None) -> None:
     for table in _tables("small", folder):
         for loss, tol in ("hinge", 1e-5), ("squared", 1e-6):
             case = Case(folder, table, loss, tol=tol, rows=CONFIG["small"]["rows"])
-            ours, theirs = measure(kernax_fit, case), measure(peer_fit, case, "sklearn")
+            # At this size scikit-learn is fastest on one thread.
+            ours, theirs = (
+                measure(kernax_fit, case),
+                measure(peer_fit, case, "sklearn", "float64", 1),
+            )
             ratios.append(report(f"{table}, {loss}", {"kernax": ours, "scikit-learn": theirs}))
     summarise("scikit-learn", (r["scikit-learn"] for r in ratios), "1×")
 

@@ -13,7 +13,7 @@ from kernax.checks.report import Check, default_tolerance
 from kernax.checks.samples import Sample
 from kernax.convex.penalties import ElasticNet, l2
 from kernax.core.arrays import cast, take_rows
-from kernax.operators.design import Sparse
+from kernax.operators.design import Sparse, as_matrix
 from kernax.operators.functions import gram
 from kernax.problems.base import Iterate, Values
 from kernax.problems.kernel import KernelProblem
@@ -88,7 +88,8 @@ def _spread(problem: Any, count: int) -> ndarray:
 
 def _part(problem: KernelProblem) -> KernelProblem:
     rows = np.resize(_spread(problem, PART_ROWS), PART_ROWS + 2 * problem.y[0].size)
-    X, y, weights = take_rows((problem.X, problem.y, problem.weights), rows)
+    X, (y, weights) = problem.X, take_rows((problem.y, problem.weights), rows)
+    X = as_matrix(X.tocsr()[rows], "X") if isinstance(X, Sparse) else take_rows(X, rows)
     return dataclasses.replace(problem, X=X, y=y, weights=weights, precision=problem.dtype)
 
 
