@@ -1,14 +1,12 @@
-"""Products with a matrix in compressed rows, as loops that store nothing for each non-zero."""
+"""Loops over the entries of a matrix in compressed rows."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from kernax.core.arrays import Real, by_row
+from kernax.core.arrays import Real
 from kernax.core.loops import at, put, tight_loop
 
 
@@ -31,50 +29,6 @@ class Compressed(NamedTuple):
 
 def add_at(array: Array, i: Array, value: Array) -> Array:
     return put(array, i, at(array, i) + value)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(3, 4, 5))
-def product(A: Compressed, rows: Array, v: Array, size: int, transposed: bool, power: int) -> Array:
-    """Av or Aᵀv, of length `size`, with A's entries raised to a power. `rows` holds their rows."""
-    if jax.default_backend() == "cpu":
-        return _looped(A, rows, v, size, transposed, power)
-    return _scattered(A, rows, v, size, transposed, power)
-
-
-@product.defjvp
-def _product_jvp(size: int, transposed: bool, power: int, primals: Any, tangents: Any) -> Any:
-    # A loop of varying length has no reverse mode.
-    def scattered(A: Compressed, rows: Array, v: Array) -> Array:
-        return _scattered(A, rows, v, size, transposed, power)
-
-    return jax.jvp(scattered, primals, tangents)
-
-
-def _scattered(
-    A: Compressed, rows: Array, v: Array, size: int, transposed: bool, power: int
-) -> Array:
-    source, target = (rows, A.indices) if transposed else (A.indices, rows)
-    return jax.ops.segment_sum(by_row(A.data**power, v) * v[source], target, size)
-
-
-@partial(jax.jit, static_argnums=(3, 4, 5))
-def _looped(A: Compressed, rows: Array, v: Array, size: int, transposed: bool, power: int) -> Array:
-    """One flat loop, since a processor cannot predict where each row ends."""
-    out = jnp.zeros((size, *v.shape[1:]), jnp.result_type(A.data, v))
-
-    def spread(p: Array, out: Array) -> Array:
-        j, x = A.entry(p)
-        return add_at(out, j, x**power * at(v, at(rows, p)))
-
-    def collect(p: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        (out, total, last), (j, x), i = carry, A.entry(p), at(rows, p)
-        total = jnp.where(i == last, total, 0) + x**power * at(v, j)
-        return put(out, i, total), total, i
-
-    span = jnp.int32(0), jnp.int32(len(rows))
-    if transposed:
-        return tight_loop(lambda: lax.fori_loop(*span, spread, out))
-    return tight_loop(lambda: lax.fori_loop(*span, collect, (out, out[0], span[0]))[0])
 
 
 def weighted_gram(A: Compressed, weights: Array, size: int, places: Array | None = None) -> Array:

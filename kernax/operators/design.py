@@ -25,7 +25,7 @@ from kernax.core.arrays import (
 )
 from kernax.core.inputs import as_array, finite
 from kernax.core.parameters import enforce
-from kernax.operators.compressed import Compressed, product, weighted_gram
+from kernax.operators.compressed import Compressed, weighted_gram
 
 BLOCK_ENTRIES = 2**17  # of a block that stays in the cache
 
@@ -176,18 +176,18 @@ class Sparse(Design):
         return Compressed(data, rows, self.column_starts)
 
     def times(self, w: Array) -> Array:
-        return product(self.compressed, self.rows, w, self.shape[0], False, 1)
+        return _product(self.data, w, self.indices, self.rows, self.shape[0])
 
     def transpose_times(self, z: Array) -> Array:
-        return product(self.compressed, self.rows, z, self.shape[1], True, 1)
+        return _product(self.data, z, self.rows, self.indices, self.shape[1])
 
     def row_squares(self, weights: Array | None = None) -> Array:
         weights = jnp.ones(self.shape[1], self.data.dtype) if weights is None else weights
-        return product(self.compressed, self.rows, weights, self.shape[0], False, 2)
+        return _product(self.data**2, weights, self.indices, self.rows, self.shape[0])
 
     def column_squares(self, weights: Array | None = None) -> Array:
         weights = jnp.ones(self.shape[0], self.data.dtype) if weights is None else weights
-        return product(self.compressed, self.rows, weights, self.shape[1], True, 2)
+        return _product(self.data**2, weights, self.rows, self.indices, self.shape[1])
 
     def toarray(self) -> Array:
         return jnp.zeros(self.shape, self.data.dtype).at[self.rows, self.indices].add(self.data)
@@ -216,6 +216,12 @@ class Sparse(Design):
 def gather(array: Array, index: Any) -> Array:
     """array[index], for an index known to be in range."""
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _product(data: Array, v: Array, source: Array, target: Array, size: int) -> Array:
+    """Each entry times v at its source, summed at its target."""
+    terms = by_row(data, v) * gather(v, source)
+    return jax.ops.segment_sum(terms, target, size, mode="promise_in_bounds")
 
 
 def _window(k: Array, size: int, total: int) -> tuple[Array, Array]:

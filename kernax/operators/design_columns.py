@@ -35,7 +35,7 @@ class DenseColumns(Columns):
 
     def add(self, j: Array, amount: Array, t: Array) -> Array:
         # A loop of one turn or none, since a cond would copy t.
-        turns = (amount != 0).astype(jnp.int32)
+        turns = jnp.asarray(amount != 0, jnp.int32)
         return lax.fori_loop(0, turns, lambda k, t: t + amount * at(self.transposed, j + k), t)
 
     def loop(self, fn: Callable[..., Any], *args: Any) -> Any:
