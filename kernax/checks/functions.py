@@ -44,6 +44,9 @@ def check_loss(loss: Loss, y: Real = None, *, tol: float | None = None, seed: in
         run = _batched(partial(_loss_method, name, loss, y[:, None, None]), dtype)
         return (lambda *args: run(*args)[..., 0]) if number else run
 
+    # A custom loss measures its constant at y = ±1, and claims nothing for other targets.
+    claimed = not _is_custom(loss) or (np.abs(y) == 1).all()
+    smoothness = float(loss.smoothness) if claimed else np.inf
     subject = Subject(
         method("__call__", number=True),
         method("derivative"),
@@ -52,7 +55,7 @@ def check_loss(loss: Loss, y: Real = None, *, tol: float | None = None, seed: in
         method("conjugate_derivative"),
         method("conjugate_prox"),
         method("fenchel_young", number=True),
-        float(loss.smoothness),
+        smoothness,
         0.0,
     )
     z = sample(y, 1, seed).astype(dtype)

@@ -48,7 +48,7 @@ def check_gradient(
 
     tol, eps = default_tolerance(dtype) if tol is None else tol, epsilon(dtype)
     with np.errstate(all="ignore"):
-        directions = _directions(g - at(point)[1], seed)
+        directions = _directions(point, g - at(point)[1], seed)
         slopes, sizes = directions @ g, np.abs(directions) @ np.abs(g)
         ranges = {
             "autodiff": ([_autodiff(at, point, d, eps) for d in directions], tol),
@@ -65,12 +65,13 @@ def check_gradient(
     return Report(f"Gradient ({dtype})", tuple(checks))
 
 
-def _directions(disagreement: ndarray, seed: int) -> ndarray:
-    """The 32 entries where autodiff disagrees most, and 8 random directions."""
+def _directions(x: ndarray, disagreement: ndarray, seed: int) -> ndarray:
+    """The 32 entries where autodiff disagrees most, and 8 random directions in the units of x."""
     entries = np.argsort(-np.nan_to_num(np.abs(disagreement), nan=np.inf), kind="stable")[:32]
     axes = np.zeros((len(entries), len(disagreement)))
     axes[np.arange(len(entries)), entries] = 1
-    return np.concatenate([axes, np.random.default_rng(seed).uniform(-1, 1, (8, axes.shape[1]))])
+    units = np.where(x == 0, 1, np.abs(x) / np.abs(x).max())
+    return np.concatenate([axes, units * np.random.default_rng(seed).uniform(-1, 1, (8, len(x)))])
 
 
 def _scale(x: ndarray, d: ndarray) -> float:
@@ -87,13 +88,21 @@ def _autodiff(at: Callable[..., Any], x: ndarray, d: ndarray, eps: float) -> nda
 
 
 def _differences(at: Callable[..., Any], x: ndarray, d: ndarray, eps: float) -> ndarray:
-    """The range of the one-sided differences, widened by their rounding, at each of three steps."""
-    level, ranges = at(x)[0], []
-    for h in eps ** (1 / 3) * np.array([_scale(x, d) / 8, 2 * _scale(x, d), 1.0]):
-        h, slopes = 2.0 ** np.round(np.log2(h)), []
+    """The range of the one-sided differences, widened by their rounding, at each of four steps."""
+    level, unit = at(x)[0], eps ** (1 / 3)
+
+    def measure(length: float) -> tuple[list[float], float, float]:
+        h, slopes, bend = 2.0 ** np.round(np.log2(unit * length)), [], 0.0
         for step in -h, h:
             near, far = (at(x + k * step * d)[0] - level for k in (1, 2))
             slopes.append((4 * near - far) / (2 * step) if far < np.inf else step * np.inf)
-        noise = 8 * eps * abs(level) / h
-        ranges.append([np.min(slopes) - noise, np.max(slopes) + noise])
+            bend = max(bend, abs(far - 2 * near) / h if far < np.inf else 0)
+        # Where the value and the slope both vanish, only the curvature shows how large fn is.
+        noise = 8 * eps * abs(level) / h + 4 * unit * bend
+        return [np.min(slopes) - noise, np.max(slopes) + noise], noise, bend
+
+    scale = _scale(x, d)
+    (usual, _, bend), (fine, noise, _) = measure(scale / 8), measure(scale / 128)
+    # The shortest step is the noisiest, so it counts only if fn turns too fast for the others.
+    ranges = [usual, fine if noise < bend else usual, measure(2 * scale)[0], measure(1.0)[0]]
     return np.transpose(ranges)

@@ -75,7 +75,8 @@ class Laws:
         yield from self.fenchel_young()
         yield self.inverse()
         v, fp = (self.z - self.p) / STEP, self.fx[:, SAMPLES:]
-        yield self.subgradients("prox", self.p, fp, v, np.full(fp.shape, True))
+        # v is a difference, so it carries the rounding of z, however small the slopes of f are.
+        yield self.subgradients("prox", self.p, fp, v, np.full(fp.shape, True), np.abs(self.z) / 20)
         yield self.moreau()
         if self.f.smoothness < np.inf:
             yield self.lipschitz("smoothness", self.x, self.g, self.sloped, self.f.smoothness)
@@ -111,10 +112,13 @@ class Laws:
         applies = (fa != np.inf) & (fb != np.inf) | ~self.inside.any(1, keepdims=True)
         return self.check("convexity", errors, applies, x1=a, x2=b)
 
-    def subgradients(self, name: str, a: ndarray, fa: ndarray, g: ndarray, valid: ndarray) -> Check:
-        """f(b) ≥ f(a) + g·(b − a)."""
+    def subgradients(
+        self, name: str, a: ndarray, fa: ndarray, g: ndarray, valid: ndarray, doubt: Any = 0
+    ) -> Check:
+        """f(b) ≥ f(a) + g·(b − a), where g is known to within tolerance·(|g| + doubt)."""
+        steepness = _rows(np.abs(g) + doubt)
         a, fa, g, b, fb = _rows(a), _rows(fa), _rows(g), _columns(self.x), _columns(self.fx)
-        size = _inner(np.abs(g), np.abs(a) + np.abs(b))
+        size = _inner(steepness, np.abs(a) + np.abs(b))
         errors = self.relative(fa + _inner(g, b - a) - fb, fa, fb, size)
         return self.check(name, errors, _rows(valid) & _columns(self.inside), x=a, slope=g, x2=b)
 

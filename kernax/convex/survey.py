@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.core import eval_context
 
-from kernax.convex.brackets import Probe
-from kernax.convex.univariate import Univariate
+from kernax.convex.brackets import Probe, nudge
+from kernax.convex.univariate import Univariate, grid_points
 from kernax.core.arrays import Real, cast, is_float_array, is_traced, type_of
 from kernax.core.float64 import in_float64
 from kernax.core.parameters import Function, Requirement, result_shape
@@ -62,13 +62,19 @@ def exactly(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def at_build_time(fn: Callable[..., Any], formula: Function) -> Any:
-    """fn(formula) as host values, with an ordinary number in place of each traced parameter."""
+    """fn(formula) as host values, with an ordinary number in place of each traced parameter.
+
+    No two are equal, since kinks that met, or terms that cancelled, would hide the true shape.
+    """
+    rng = np.random.default_rng(0)
 
     def concrete(leaf: Any) -> Any:
         if not is_traced(leaf):
             return leaf
-        stand_in = np.full(leaf.shape, 0.7 if is_float_array(leaf) else 1, leaf.dtype)
-        return float(stand_in) if is_float_array(leaf) and not leaf.shape else stand_in
+        if not is_float_array(leaf):
+            return np.ones(leaf.shape, leaf.dtype)
+        stand_in = rng.uniform(0.5, 0.9, leaf.shape)
+        return stand_in.astype(leaf.dtype) if leaf.shape else float(stand_in)
 
     with eval_context():
         return jax.device_get(fn(jax.tree.map(concrete, formula)))
@@ -76,14 +82,18 @@ def at_build_time(fn: Callable[..., Any], formula: Function) -> Any:
 
 def grid(f: Univariate, per_octave: int) -> Array:
     """Points 2⁻²⁰ to 2²⁰ either side of 0 and of y, with the axes (point, centre, target)."""
-    distances = 1.0137 * 2 ** np.linspace(-20, 20, 40 * per_octave + 1)  # none is a round number
-    offsets = jnp.asarray(np.concatenate([-distances[::-1], distances]))[:, None, None]
-    return offsets if f.y is None else offsets + jnp.stack([jnp.zeros_like(f.y), f.y])
+    offsets = jnp.asarray(grid_points(per_octave))[:, None, None]
+    return offsets if f.y is None else offsets + centres(f.y)
+
+
+def centres(y: Array) -> Array:
+    return jnp.stack([jnp.zeros_like(y), y])
 
 
 class Shape(NamedTuple):
     smooth: Array
     smoothness: Array
+    kinked: Array
 
 
 def shape_of(f: Univariate) -> Shape:
@@ -97,20 +107,27 @@ def shape_of(f: Univariate) -> Shape:
         slope = f.raw_slope(middle)
         left = slope - low > high - slope
         halves = zip((a, middle, low, slope), (middle, b, slope, high), strict=True)
-        return tuple(jnp.where(left, *pair) for pair in halves)
+        halved = (jnp.where(left, *pair) for pair in halves)
+        wide = b - a > 1e3 * nudge(a, 0.0)  # any narrower, and it would land on a branch point
+        return tuple(jnp.where(wide, *pair) for pair in zip(halved, cell, strict=True))
 
     at = probe(t)
-    a, _, low, high = lax.fori_loop(0, 30, halve, (t[:-1], t[1:], at.slope[:-1], at.slope[1:]))
+    a, b, low, high = lax.fori_loop(0, 30, halve, (t[:-1], t[1:], at.slope[:-1], at.slope[1:]))
     rise, valid = jnp.diff(at.slope, axis=0), jnp.isfinite(at.slope)
     size = jnp.abs(low) + jnp.abs(high) + _typical(at.slope, valid)
-    kink = jnp.isfinite(rise) & (high - low > 1e-3 * rise + 1e-9 * size)
+    curvature = probe(jnp.stack([a, b])).curvature.max(0)
+    bend = 4 * curvature * (b - a)
+    kink = jnp.isfinite(rise) & (high - low > 1e-3 * rise + 1e-9 * size + bend)
+    if f.y is not None:  # cells are too coarse where the other centre is much nearer
+        own, other = jnp.abs(a - centres(f.y)), jnp.abs(a - centres(f.y)[::-1])
+        kink &= own <= 2 * other
     walled = jnp.isnan(at.value).any(0) & valid.any(0)
     smooth = ~kink.any() & ~walled.any() & valid.any()
 
-    curvature = jnp.maximum(at.curvature[1:], probe(a).curvature)
+    curvature = jnp.maximum(at.curvature[1:], curvature)
     largest = jnp.max(curvature)
     bounded = smooth & (largest <= 1.01 * jnp.max(curvature[12:-12]))
-    return Shape(smooth, jnp.where(bounded, largest, jnp.inf))
+    return Shape(smooth, jnp.where(bounded, largest, jnp.inf), kink.any())
 
 
 def _typical(values: Array, valid: Array) -> Array:

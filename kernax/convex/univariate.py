@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from kernax.convex.brackets import Goal, Probe, chord, enclose, nudge
@@ -14,6 +15,12 @@ from kernax.core.parameters import Function
 from kernax.core.roots import value_and_slope
 
 LANDMARKS = (0.0, 0.5, -0.5, 1.5, -1.5, 0.01, -0.01, 5.0, -5.0, 20.0, -20.0, 1e3, -1e3, 1e6, -1e6)
+
+
+def grid_points(per_octave: int) -> np.ndarray:
+    """Increasing points, 2⁻²⁰ to 2²⁰ either side of 0. None is a round number."""
+    distances = 1.0137 * 2 ** np.linspace(-20, 20, 40 * per_octave + 1)
+    return np.concatenate([-distances[::-1], distances])
 
 
 @jax.custom_jvp
@@ -80,7 +87,12 @@ class Univariate(eqx.Module):
         if self.y is None:
             points = jnp.array(LANDMARKS, like.dtype) * 1.0137  # clear of any round wall
             values = self.raw(points)
-            return points[jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values))]
+            best = jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values))
+            # A narrow domain can lie between the landmarks.
+            dense = jnp.asarray(grid_points(4), like.dtype)
+            inside = jnp.isfinite(self.raw(dense))
+            middle = dense[jnp.argmax(2 * jnp.cumsum(inside) >= inside.sum())]
+            return jnp.where(jnp.isfinite(values[best]), points[best], middle)
         values = self.raw(jnp.stack([self.y, jnp.zeros_like(self.y)]))
         return jnp.where((values[0] <= values[1]) | jnp.isnan(values[1]), self.y, 0)
 
@@ -117,6 +129,12 @@ class Univariate(eqx.Module):
             return distance, limit, overflows.any(), count + 1
 
         far = jnp.abs(sides) * (1 + jnp.abs(anchor)) * epsilon(like.dtype) ** -0.75
+        # In large units, f may not have reached its last piece by then.
+        farther = far * epsilon(like.dtype) ** -0.75
+        ends = anchor + sides * jnp.stack([far, farther])
+        values, steep = map(jnp.abs, value_and_slope(lax.stop_gradient(self).raw, ends))
+        bends = (steep[1] > 1.001 * steep[0]) & jnp.isfinite(values[1] + steep[1])
+        far = jnp.where(bends, farther, far)
         state = (far, far, jnp.array(True), jnp.int32(0))
         distance, limits, *_ = lax.while_loop(lambda s: s[2] & (s[3] < 30), retreat, state)
         distance = jnp.where(jnp.isinf(limits), 0, distance)

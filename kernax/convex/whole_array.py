@@ -148,6 +148,12 @@ def _verdicts(f: WholeArray, like: Array) -> tuple[Array, Array, Array]:
     rays = jnp.concatenate([x, 1e3 * x])
     slopes = jnp.concatenate([u, 1.01 * u, z, -u])
     above = ~(terms(rays, slopes, conjugate(slopes)) < -1).any()
+    # Far out a formula may lose digits, so only a conjugate that is plainly too low counts.
+    far = jnp.concatenate([size * x[::3] for size in (1e2, 1e4, 1e7)])
+    steep = jax.vmap(f.gradient)(far)
+    steep = jnp.where(jnp.abs(steep) < 1e100, steep, 0)
+    steep = jnp.concatenate([steep, 2 * steep, far])
+    above &= ~(terms(far, steep, conjugate(steep)) < -1e-3 / AGREEMENT).any()
     touches = jnp.all((terms(x, u, conjugate(u)).diagonal() <= 1) | ~valid)
     v = (z - p) / 0.7
     # Rounding can put v outside the domain of f*, so test it as a subgradient of f instead.

@@ -80,11 +80,16 @@ class Custom(Loss):
 
 
 def _representatives(y: Real) -> Array:
-    """The two extreme targets, and six others."""
+    """Five targets, each as far as can be from those before, so that a rare label is among them,
+    and three ordinary ones."""
     xp = jnp if is_traced(y) else np
     y = xp.ravel(y).astype(float_type(y))
-    some = y[np.linspace(0, y.size - 1, 6).astype(int)]
-    return xp.concatenate([xp.stack([y.min(), y.max()]), some])  # pyright: ignore
+    spread, distance = [y.min()], xp.full_like(y, np.inf)
+    for _ in range(4):
+        distance = xp.minimum(distance, abs(y - spread[-1]))
+        spread.append(y[distance.argmax()])
+    some = y[np.linspace(0, y.size - 1, 3).astype(int)]
+    return xp.concatenate([xp.stack(spread), some])  # pyright: ignore
 
 
 def _fit(fn: Function, y: Array, smooth: bool) -> DualForm:
@@ -116,7 +121,9 @@ def _traits(fn: Function) -> tuple[Array, Array]:
     f, t = _sample(fn)
     at = f.probe(t, jnp.zeros_like(t))
     flat, curved = at.curvature == 0, jnp.isclose(at.curvature, at.curvature.max(0), 1e-9, 0)
-    return _shape(fn).smooth, jnp.all((flat | curved) & jnp.isfinite(at.slope))
+    # A censored loss has kinks at some targets only. Walls there may be only a label's overflow.
+    others = shape_of(Univariate(fn, jnp.array([0.0, 0.3, 2.7, -2.7, 100.0, -100.0, 1e9, -1e9])))
+    return _shape(fn).smooth & ~others.kinked, jnp.all((flat | curved) & jnp.isfinite(at.slope))
 
 
 def _matches(fn: Function, smooth: bool) -> tuple[Array, Array]:

@@ -85,3 +85,13 @@ def test_bad_arguments():
         kx.check_loss(kx.losses.hinge(), [0, 1])
     with pytest.raises(TypeError, match="outside jit"):
         jax.jit(kx.check_conjugate)(kx.convex.l1())
+
+
+def test_rounding_in_the_prox_of_a_weak_function_is_no_fault(dtype):
+    assert (report := kx.check_loss(Planted(10 * float(np.finfo(dtype).eps), 0.0))).ok, report
+
+
+def test_a_loss_whose_curvature_depends_on_the_target():
+    loss = kx.losses.custom(lambda y, t: (1 - t / y) ** 2)
+    assert loss.smoothness == pytest.approx(2)
+    assert (report := kx.check_loss(loss, [0.1, 4.0])).ok, report

@@ -48,3 +48,19 @@ def test_bad_arguments():
         kx.check_gradient(penalised, [1.0], [1.0, 2.0])
     with pytest.raises(ValueError, match="one finite number"):
         kx.check_gradient(jnp.exp, jnp.exp, [1.0, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("fn", "grad", "x"),
+    [
+        (lambda x: jnp.sum((x - 1) ** 2), lambda x: 2 * (x - 1), [1.0, 1.0]),
+        (lambda x: jnp.sum(jnp.exp(x) - 1 - x), jnp.expm1, [0.0, 0.0]),
+        (lambda x: jnp.sum(jnp.log(x)), lambda x: 1 / x, [1e-4, 1e3]),
+        (lambda x: jnp.sum(jnp.sin(50 * x)), lambda x: 50 * jnp.cos(50 * x), [10.0, 3.0]),
+    ],
+    ids=["minimum", "cancellation", "mixed units", "fast"],
+)
+def test_a_right_gradient_passes_at_awkward_points(fn, grad, x, dtype):
+    x = np.array(x, dtype)
+    assert (report := kx.check_gradient(fn, grad, x)).ok, report
+    assert not any(check.ok for check in kx.check_gradient(fn, 1.1 * grad(x) + 0.01, x))

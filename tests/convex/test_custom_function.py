@@ -72,3 +72,28 @@ def test_what_is_given_is_checked_through_the_calculus():
 def test_a_whole_array_needs_its_conjugate():
     with pytest.raises(TypeError, match="needs conjugate"):
         cx.custom(jax.nn.logsumexp)
+
+
+def test_a_domain_that_is_forgotten_far_out():
+    def huber(x):
+        return jnp.sum(jnp.where(jnp.abs(x) < 50, x**2 / 2, 50 * (jnp.abs(x) - 25)))
+
+    def conjugate(u, limit):
+        return jnp.where(jnp.abs(u).max() <= limit, jnp.sum(u**2) / 2, jnp.inf)
+
+    def make(limit, fn=lambda x, limit: huber(x)):
+        return cx.custom(fn, conjugate=conjugate, limit=limit)
+
+    enforce(make(50.0).argument_requirements(X))
+    with pytest.raises(ValueError, match="conjugate does not agree"):
+        enforce(make(np.inf).argument_requirements(X))
+
+
+def test_a_narrow_domain_away_from_zero():
+    f = cx.custom(lambda x: jnp.where((x < 100) | (x > 200), jnp.inf, 0.0))
+    np.testing.assert_allclose(by_entry(f, X), by_entry(cx.box(100, 200), X), atol=1e-12)
+
+
+def test_a_bend_in_large_units():
+    f = cx.custom(lambda x: jnp.maximum(jnp.abs(x), 3 * jnp.abs(x) - 2e6))
+    assert cx.conjugate(f).feasible_scale(np.float32(6)) == pytest.approx(0.5)

@@ -163,3 +163,27 @@ def test_bad_functions():
         L.custom(squared, conjugate=1.0)
     with pytest.raises(TypeError, match="closes over a tracer"):
         jax.grad(lambda a: L.custom(lambda y, t: a * t**2)(1.0, 1.0))(1.0)
+
+
+def test_traced_parameters_do_not_merge_kinks():
+    def build(a, b):
+        return L.custom(lambda y, t, a, b: tube(y, t, a) + tube(y, t, b), a=a, b=b)
+
+    assert not jax.eval_shape(build, 0.2, 1.0).piecewise
+
+
+def test_a_kink_at_some_targets_only():
+    def censored(y, t, low, high):
+        r = y - t
+        rounded = branching_logistic(1.0, r) + branching_logistic(-1.0, r)
+        return jnp.where((low <= y) & (y <= high), jnp.maximum(r, 0), rounded)
+
+    for low, high in (3.0, np.inf), (5e5, np.inf), (-np.inf, -40.0), (0.0, 0.0):
+        assert not L.custom(censored, low=low, high=high).smooth
+    assert L.custom(censored, low=np.inf, high=np.inf).smooth
+
+
+def test_a_rare_label_is_checked():
+    loss = L.custom(squared, conjugate=lambda y, u: u * y + u**2 / 2 - (y == 0))
+    with pytest.raises(ValueError, match="conjugate does not agree"):
+        enforce(loss.target_requirements(np.where(np.arange(40) == 3, 0, Y)))
