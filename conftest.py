@@ -35,3 +35,12 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the reference data are not beside this checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _release_compiled_code():
+    """Each compiled program holds memory maps, and Linux gives a process only 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()

@@ -1,6 +1,8 @@
 from . import convex as convex
 from . import kernels as kernels
 from . import losses as losses
+from . import plot as plot
+from . import solvers as solvers
 from .checks.functions import check_conjugate as check_conjugate
 from .checks.functions import check_loss as check_loss
 from .checks.gradients import check_gradient as check_gradient
@@ -10,11 +12,6 @@ from .checks.report import Report as Report
 from .operators.functions import diagonal as diagonal
 from .operators.functions import gram as gram
 from .operators.functions import matvec as matvec
-from .problems.solution import ConvergenceWarning as ConvergenceWarning
-from .problems.solution import History as History
-from .problems.solution import Solution as Solution
-from .problems.solution import Status as Status
-from . import solvers as solvers
 from .problems.base import Iterate as Iterate
 from .problems.fenchel import fenchel_problem as fenchel_problem
 from .problems.gradients import dual_grad as dual_grad
@@ -27,9 +24,12 @@ from .problems.objectives import dual as dual
 from .problems.objectives import gap as gap
 from .problems.objectives import predict as predict
 from .problems.objectives import primal as primal
+from .problems.solution import ConvergenceWarning as ConvergenceWarning
+from .problems.solution import History as History
+from .problems.solution import Solution as Solution
+from .problems.solution import Status as Status
 from .solvers.base import Solver as Solver
 from .solvers.certify import certify as certify
 from .solvers.solve import solve as solve
 from .solvers.tracing import Trace as Trace
 from .solvers.tracing import trace as trace
-from . import plot as plot

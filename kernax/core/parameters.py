@@ -128,7 +128,13 @@ def _freeze(leaf: Any) -> Any:
 
 def result_shape(fn: Any, *args: Any, name: str) -> Any:
     """The shapes that a callable pytree returns. One that closes over a tracer is refused."""
-    jaxpr, shape = jax.make_jaxpr(lambda fn, *args: fn(*args), return_shape=True)(fn, *args)
+    try:
+        jaxpr, shape = jax.make_jaxpr(lambda fn, *args: fn(*args), return_shape=True)(fn, *args)
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(
+            f"{name} cannot be compiled; write it with jax.numpy, not NumPy or math, and with "
+            "jnp.where, not `if`."
+        ) from error
     if is_traced(jaxpr.consts):
         raise TypeError(
             f"{name} closes over a tracer. Make that value an argument of your function and "

@@ -15,13 +15,21 @@ from kernax.core.arrays import (
     tally,
 )
 from kernax.core.roots import value_and_slope
-from kernax.derivatives.optimality import Motion, data_term, dual_step, next_dual, solve_symmetric
+from kernax.derivatives.optimality import (
+    Interval,
+    Motion,
+    accuracy,
+    data_term,
+    dual_step,
+    next_dual,
+    solve_symmetric,
+)
 from kernax.kernels.base import Validity
 from kernax.linalg.kernel_system import Curvature, affordable_rank
 from kernax.problems.base import Iterate
 from kernax.problems.kernel import KernelProblem
 
-DENSE_ROWS = 1024  # a problem this small is factorised whole
+DENSE_ROWS = 1024  # a problem this small is factorised whole, or twice it if every row moves
 DENSE_SIZES = (512, 1024, 4096)  # and so are the moving rows of a larger one, if they are this few
 
 
@@ -39,7 +47,8 @@ def kernel_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate,
     pull = value_and_slope(lambda t: residual(problem, a, t), t)[1]
     push = motion.rate(lambda problem: residual(problem, a, t))
     size = by_row(abs(problem.diagonal()), a)
-    moves = pull * size > epsilon(a.dtype) * hold
+    moves = (pull * size > epsilon(a.dtype) * hold) | (pull > epsilon(a.dtype) * pull.max(0))
+    size = jnp.where(size > 0, size, jnp.where(size.max() > 0, size.mean(), 1))
 
     def drift(rows: Array) -> Array:
         """(dK)a, on these rows."""
@@ -49,10 +58,13 @@ def kernel_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Iterate,
     fixed = jnp.where(moves, 0, divide(-push, hold))
     # A row with a = 0 on a flat piece stays at 0, unless it is only its weight that keeps it there.
     pushed = any_in_row(~moves & ((a != 0) | (problem.s == 0)))
-    known = drift(moves) + problem.matrix().between(any_in_row(moves), pushed, fixed)
+    interval = Interval.of(problem, lam * a, t, moves)
+    watched = moves if interval is None else moves | (interval.shares != 0)
+    known = drift(watched) + problem.matrix().between(any_in_row(watched), pushed, fixed)
     right = jnp.where(moves, divide(-push, pull) - known, 0)
     compliance = jnp.where(moves, divide(hold, pull) + 10 * epsilon(a.dtype) * size, 0)
     da, db = _solve(problem, moves, compliance, right, fixed, tol)
+    db = db if interval is None else db + interval.rate(motion, known)
     dz = lam * da + motion.rate(lambda problem: problem.lam * a)
 
     # The envelope theorem: the value moves as the Lagrangian does with the solution held still.
@@ -111,12 +123,13 @@ def _ridge(
             x = system.inverse_ones * divide(total, system.inverse_ones.sum())
         product, image = system.multiply(x)
         search = system.start(r - product, x, image)
-        accuracy = jnp.maximum(tol / 10, (10 * epsilon(r.dtype)) ** 2)
-        search = system.solve(search, accuracy * system.error(search.residual), max_steps=2000)
+        first = system.error(search.residual)
+        search = system.solve(search, accuracy(tol, r.dtype) ** 2 * first, max_steps=2000)
         b = search.multiplier + system.precondition(search.residual)[1]
-        return jnp.zeros_like(right).at[rows].set(search.x), b
+        failed = system.error(search.residual) > 1e-8 * first
+        return jnp.zeros_like(right).at[rows].set(jnp.where(failed, jnp.nan, search.x)), b
 
-    if n <= DENSE_ROWS:
+    if n <= (2 if problem.loss.smooth else 1) * DENSE_ROWS:
         return among(n, None)
     sizes = [] if problem.loss.smooth else [size for size in DENSE_SIZES if size < n / 2]
     ways = [partial(among, size, None) for size in sizes]

@@ -13,7 +13,9 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from kernax.convex.base import Convex
-from kernax.core.arrays import divide
+from kernax.core.arrays import DType, Real, by_row, divide, epsilon
+from kernax.losses.base import Loss
+from kernax.losses.custom import Custom
 from kernax.problems.risk import RiskProblem
 
 
@@ -33,6 +35,44 @@ class Motion(NamedTuple):
         return jax.jvp(moved, ({i: leaves[i] for i in self.tangents},), (self.tangents,))[1]
 
 
+class Interval(NamedTuple):
+    """With no row at a kink, any b between two rows' kinks is optimal; it keeps its place."""
+
+    slopes: Array  # just past each row's own, towards the nearer end
+    shares: Array  # of the two rows at the ends; zero for other rows, and wherever b is pinned
+
+    @staticmethod
+    def of(problem: Any, z: Array, t: Array, pins: Array) -> "Interval | None":
+        """`pins` flags the rows that hold b. It is None for a problem without this freedom."""
+        if not isinstance(problem, RiskProblem) or not problem.intercept or problem.loss.smooth:
+            return None
+        problem, z, t = lax.stop_gradient((problem, z, t))
+        u, (least, greatest) = problem.slopes(z), problem.loss.slopes(problem.y)
+        nudge, index = 1e-3 * abs(u).max(), by_row(jnp.arange(len(t)), t)
+
+        def nearest(side: int) -> tuple[Array, Array]:
+            beyond = u + side * nudge
+            exists = (problem.s > 0) & (least < beyond) & (beyond < greatest)
+            room = side * (problem.loss.conjugate_derivative(problem.y, beyond) - t)
+            room = jnp.where(exists, jnp.maximum(room, 0), jnp.inf)
+            return index == room.argmin(0), room.min(0)
+
+        (above, up), (below, down) = nearest(1), nearest(-1)
+        loose = ~pins.any(0) & jnp.isfinite(up + down)
+        shares = jnp.where(loose, divide(above * down + below * up, up + down), 0)
+        inner = jnp.clip(u + (1.0 * above - below) * nudge, least + nudge, greatest - nudge)
+        return Interval(inner, shares)
+
+    def rate(self, motion: Motion, fitted_rate: Array) -> Array:
+        kinks = motion.rate(lambda moving: moving.loss.conjugate_derivative(moving.y, self.slopes))
+        return jnp.where(self.shares != 0, self.shares * (kinks - fitted_rate), 0).sum(0)
+
+
+def accuracy(tol: Real, dtype: DType) -> Array:
+    """The relative residual for a linear solve. It is small, since conditioning magnifies it."""
+    return jnp.clip(tol, 10 * epsilon(dtype), 2e-6)
+
+
 def balance(above: Array, below: Array) -> Array:
     """The ratio of two arrays' sizes, or 1 if either is zero."""
     ratio = divide(abs(above).max(), abs(below).mean())
@@ -49,7 +89,7 @@ def next_dual(problem: Any, z: Array, t: Array, step: Array) -> Array:
     """A map that leaves z as it is just when z is dual to the predictions t."""
     if not isinstance(problem, RiskProblem):
         return -problem.f.dual().prox(step * t - z, step)
-    if problem.loss.smooth:
+    if _is_smooth(problem.loss):
         return problem.multipliers(t)
     u = _slopes(problem, z, t)
     return -problem.weigh(problem.loss.conjugate_prox(problem.y, u + step * t, step))
@@ -62,7 +102,7 @@ def data_term(moving: Any, t: Array, problem: Any, z: Array, step: Array) -> Arr
     """
     if not isinstance(moving, RiskProblem):
         return envelope(moving.f, t - z / step, 1 / step)
-    if moving.loss.smooth:
+    if _is_smooth(moving.loss):
         return moving.risk(t)
     u = _slopes(problem, z, lax.stop_gradient(t))
     nearest = moving.loss.prox(moving.y, t + u / step, 1 / step)
@@ -72,6 +112,11 @@ def data_term(moving: Any, t: Array, problem: Any, z: Array, step: Array) -> Arr
 def envelope(f: Convex, x: Array, step: Array) -> Array:
     nearest = f.prox(x, step)
     return f(nearest) + jnp.sum((x - nearest) ** 2) / (2 * step)
+
+
+def _is_smooth(loss: Loss) -> bool:
+    """That a user's loss is smooth is only a guess, and the formulas for kinks hold either way."""
+    return loss.smooth and not isinstance(loss, Custom)
 
 
 def _slopes(problem: RiskProblem, z: Array, t: Array) -> Array:

@@ -16,7 +16,9 @@ from jax.scipy import linalg
 
 from kernax.core.arrays import Real, divide, epsilon, flagged_first
 from kernax.derivatives.optimality import (
+    Interval,
     Motion,
+    accuracy,
     balance,
     data_term,
     dual_step,
@@ -64,7 +66,7 @@ def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Itera
     def solve(right: Unknown) -> Unknown:
         precondition = _preconditioner(problem, point, (H, W, G), sigma, tau)
         flat, unflatten = ravel_pytree(right)
-        rtol = jnp.maximum(jnp.sqrt(tol) / 100, 10 * epsilon(w.dtype))
+        rtol = accuracy(tol / 100, w.dtype)
         A, M = flattened(multiply, unflatten), flattened(precondition, unflatten)
         return unflatten(minres(A, flat, M, rtol, max_steps=1000 + 20 * min(w.size, z.size)))
 
@@ -74,6 +76,9 @@ def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Itera
         W(problem.forward(r)) - H(c),
     )
     p, db, q = solve_symmetric(multiply, right, solve)
+    dw = r + G(p)
+    if interval := Interval.of(problem, z, t, W(jnp.ones_like(t)) != 0):
+        db += interval.rate(motion, problem.forward(dw) + motion.rate(lambda m: m.forward(w)))
 
     # The envelope theorem: the value moves as the Lagrangian does with the solution held still.
     value = motion.rate(
@@ -82,7 +87,7 @@ def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Itera
             + envelope(moving.regulariser, shifted, tau)
         )
     )
-    return Iterate(r + G(p), db, c + W(q)), value
+    return Iterate(dw, db, c + W(q)), value
 
 
 def _preconditioner(

@@ -16,16 +16,20 @@ from kernax.kernels.base import Kernel, UserDefined
 from kernax.kernels.vectors import difference, flatten, root
 
 
+def _by_feature(value: Real, name: str, vector: Array) -> Real:
+    if jnp.shape(value) not in ((), (1,), vector.shape):
+        raise ValueError(
+            f"{name} has shape {jnp.shape(value)}, but a point has {len(vector)} features; "
+            "give one number, or one for each feature."
+        )
+    return value
+
+
 class Stationary(Kernel):
     lengthscale: Real
 
     def in_lengthscales(self, vector: Array) -> Array:
-        if jnp.shape(self.lengthscale) not in ((), (1,), vector.shape):
-            raise ValueError(
-                f"lengthscale has shape {jnp.shape(self.lengthscale)}, but a point has "
-                f"{len(vector)} features; give one number, or one for each feature."
-            )
-        return vector / self.lengthscale
+        return vector / _by_feature(self.lengthscale, "lengthscale", vector)
 
     def requirements(self) -> Iterable[Requirement]:
         yield positive(self.lengthscale, "lengthscale")
@@ -91,7 +95,8 @@ class Periodic(RBF):
     period: Real
 
     def angle(self, x: Point, y: Point) -> Array:
-        return 2 * jnp.pi * jnp.fmod(difference(x, y), self.period) / self.period
+        step = difference(x, y)
+        return 2 * jnp.pi * jnp.fmod(step, _by_feature(self.period, "period", step)) / self.period
 
     def squared_distance(self, x: Point, y: Point) -> Array:
         return jnp.sum(self.in_lengthscales(2 * jnp.sin(self.angle(x, y) / 2)) ** 2)

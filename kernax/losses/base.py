@@ -46,6 +46,10 @@ class Loss(Checked):
     def slopes(self, y: Real) -> tuple[Real, Real]:
         """The least and greatest slope of ℓ(y, ·): the ends of the conjugate's domain."""
 
+    def smoothness_at(self, y: Real) -> Real:
+        """The same for these targets, which matters only to a user's loss."""
+        return self.smoothness
+
     def conjugate_prox(self, y: Real, u: Real, step: Real) -> Array:
         """The v that minimises step·ℓ*(y, v) + ½(v − u)², by Moreau's identity."""
         return jnp.clip(u - step * self.prox(y, u / step, 1 / step), *self.slopes(y))

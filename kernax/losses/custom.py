@@ -68,7 +68,10 @@ class Custom(Loss):
     @property
     def smoothness(self) -> Real:
         """The largest curvature found on a grid, at y = ±1."""
-        return _shape(self.formulas.fn).smoothness if self.smooth else jnp.inf
+        return self.smoothness_at(np.array([-1.0, 1.0]))
+
+    def smoothness_at(self, y: Real) -> Real:
+        return _shape(self.formulas.fn, _representatives(y)).smoothness if self.smooth else jnp.inf
 
     def dual_form(self, y: Real) -> DualForm:
         """The nearest loss of that family, a row. It has no derivatives, and never certifies."""
@@ -107,7 +110,7 @@ def _fit(fn: Function, y: Array, smooth: bool) -> DualForm:
 
 
 _fitted = {smooth: exactly(partial(_fit, smooth=smooth)) for smooth in (False, True)}
-_shape = exactly(lambda fn: shape_of(Univariate(fn, jnp.array([-1.0, 1.0]))))
+_shape = exactly(lambda fn, y: shape_of(Univariate(fn, y)))
 
 
 def _sample(fn: Function) -> tuple[Univariate, Array]:
@@ -123,7 +126,9 @@ def _traits(fn: Function) -> tuple[Array, Array]:
     flat, curved = at.curvature == 0, jnp.isclose(at.curvature, at.curvature.max(0), 1e-9, 0)
     # A censored loss has kinks at some targets only. Walls there may be only a label's overflow.
     others = shape_of(Univariate(fn, jnp.array([0.0, 0.3, 2.7, -2.7, 100.0, -100.0, 1e9, -1e9])))
-    return _shape(fn).smooth & ~others.kinked, jnp.all((flat | curved) & jnp.isfinite(at.slope))
+    return _shape(fn, jnp.array([-1.0, 1.0])).smooth & ~others.kinked, jnp.all(
+        (flat | curved) & jnp.isfinite(at.slope)
+    )
 
 
 def _matches(fn: Function, smooth: bool) -> tuple[Array, Array]:

@@ -48,6 +48,9 @@ class Smoothed(Loss):
     def smoothness(self) -> Real:
         return 1 / (self.mu + reciprocal(self.loss.smoothness))
 
+    def smoothness_at(self, y: Real) -> Real:
+        return 1 / (self.mu + reciprocal(self.loss.smoothness_at(y)))
+
     @property
     def piecewise(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.loss.piecewise

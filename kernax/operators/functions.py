@@ -97,7 +97,9 @@ def check_points(kernel: Kernel, X: Points) -> None:
 @functools.lru_cache(maxsize=256)
 def _check_signature(structure: Any, leaves: tuple[Any, ...]) -> None:
     kernel, X = structure.unflatten(
-        jax.ShapeDtypeStruct(shape, type_of(dtype), weak_type=dtype is float)
+        jax.ShapeDtypeStruct(shape, type_of(float), weak_type=True)
+        if dtype is float
+        else jax.ShapeDtypeStruct(shape, dtype)
         for shape, dtype in leaves
     )
     x = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), X)
@@ -107,6 +109,14 @@ def _check_signature(structure: Any, leaves: tuple[Any, ...]) -> None:
             f"kernel must return one real scalar for two single points, but it returns {value}; "
             "sum over the features inside it."
         )
+    try:
+        with jax.enable_x64(True):
+            jax.eval_shape(lambda *parts: Kernel.__call__(*cast(parts, "float64")), kernel, x, x)
+    except TypeError as error:
+        raise TypeError(
+            "The kernel must accept float64 too, since certificates use it; pass the arrays "
+            f"that it closes over in **params. ({error})"
+        ) from None
 
 
 @functools.partial(jax.jit, static_argnames="dtype")

@@ -47,6 +47,7 @@ class KernelMatrix(eqx.Module):
     columns: Embedded
     dtype: DType = eqx.field(static=True)
     rough: bool = eqx.field(static=True)
+    allowed_error: Real
 
     @staticmethod
     def of(kernel: Kernel, X: Points, Y: Points, dtype: DType, rough: bool = False) -> Any:
@@ -56,7 +57,7 @@ class KernelMatrix(eqx.Module):
         sets = embed(kernel, (X,) if Y is None else (X, Y))
         dtype = np.dtype("float32" if rough else dtype)
         kernel, sets = cast((kernel, sets), dtype)
-        return KernelMatrix(kernel, sets[0], sets[-1], dtype, rough)
+        return KernelMatrix(kernel, sets[0], sets[-1], dtype, rough, ALLOWED_ERROR[dtype.name])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,6 +70,11 @@ class KernelMatrix(eqx.Module):
             rows=self.rows if rows is None else take_rows(self.rows, rows),
             columns=self.columns if columns is None else take_rows(self.columns, columns),
         )
+
+    def within(self, error: Array) -> "KernelMatrix":
+        """The same matrix, with no more cancellation than this relative error, if that is less."""
+        error = jnp.maximum(jnp.fmin(error, self.allowed_error), 4 * epsilon(self.dtype))
+        return dataclasses.replace(self, allowed_error=error)
 
     def dense(self) -> Array:
         """The whole matrix, stored."""
@@ -203,7 +209,7 @@ class KernelMatrix(eqx.Module):
         error = 0.0 if self.rough else expansion_error(self.kernel, rows, columns, 0.0)
         if isinstance(error, float):
             return compute(False)
-        careful = ~(error <= ALLOWED_ERROR[self.dtype.name])
+        careful = ~(error <= self.allowed_error)
         return lax.cond(careful, lambda: compute(True), lambda: compute(False))
 
 

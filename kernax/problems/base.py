@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from kernax.core.arrays import DType, epsilon
+from kernax.core.arrays import DType, Real, epsilon
 from kernax.core.parameters import Checked
 
 
@@ -71,7 +71,9 @@ class Problem(Checked):
     def values(self, point: Iterate) -> Values:
         return Values(self.primal_at(point), self.dual_at(point), self.gap_at(point))
 
-    def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
+    def refresh(
+        self, point: Iterate, tol: Real, error_bound: Array | None
+    ) -> tuple[Iterate, Array]:
         """The pair with its products computed afresh, and how far rounding may move its gap.
 
         `error_bound`, if given, bounds the error in each row of `point.fitted`.

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from kernax.convex.base import Convex, require_convex
-from kernax.core.arrays import DType, cast, epsilon, float_type
+from kernax.core.arrays import DType, Real, cast, epsilon, float_type
 from kernax.core.inputs import finite
 from kernax.core.parameters import Function, Requirement, result_shape, whole_number
 from kernax.operators.design import Design, as_matrix, design
@@ -84,7 +84,9 @@ class FenchelProblem(Penalised):
         fitted = self.forward(w) if fitted is None else fitted
         return Iterate(w, jnp.zeros((), self.dtype), c * z, fitted, c * correlation)
 
-    def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
+    def refresh(
+        self, point: Iterate, tol: Real, error_bound: Array | None
+    ) -> tuple[Iterate, Array]:
         w, b, z, *_ = point
         t = self.forward(w)
         row_walk = jnp.sqrt(self.operator.row_squares(w**2)) + abs(t)

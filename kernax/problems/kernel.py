@@ -96,10 +96,12 @@ class KernelProblem(RiskProblem):
         linked, sloped = paired(self.lam * a), paired(self.multipliers(fitted + b))
         return choose(self.gap_at(sloped) < self.gap_at(linked), sloped, linked)
 
-    def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
+    def refresh(
+        self, point: Iterate, tol: Real, error_bound: Array | None
+    ) -> tuple[Iterate, Array]:
         # Kz = λ·Ka + K(z − λa), and zeros cost nothing, so a linked pair takes one pass.
         both = jnp.stack([point.coef, self.excess(point.coef, point.dual)])
-        K, doubt = self.matrix(), 0.0
+        K, doubt = self.matrix().within(self._harmless_error(point, tol)), 0.0
         if error_bound is None:
             fitted, excess = lax.map(K.times, both)
         else:
@@ -161,10 +163,24 @@ class KernelProblem(RiskProblem):
                 "lam must be positive: 0 is for the squared loss alone.",
             )
 
-    def _rounding(self, point: Iterate) -> Array:
-        # Σⱼ Kᵢⱼaⱼ has terms up to √(kᵢkⱼ)·|aⱼ|, whose rounding errors add like a random walk.
+    def _walk(self, a: Array) -> tuple[Array, Array]:
+        """√kᵢ and a norm, whose product is the error in (Ka)ᵢ from a relative error of 1 in K.
+
+        Σⱼ Kᵢⱼaⱼ has terms up to √(kᵢkⱼ)·|aⱼ|, whose errors add like a random walk.
+        """
         size = by_row(jnp.sqrt(abs(self.diagonal())), self.y)
-        walk = jnp.linalg.norm(size * point.coef, axis=0)
+        return size, jnp.linalg.norm(size * a, axis=0)
+
+    def _harmless_error(self, point: Iterate, tol: Real) -> Array:
+        """A relative error in K that moves the gap by a thirtieth of tol at most."""
+        (size, walk), z = self._walk(point.coef), point.dual
+        reach = 4 * jnp.linalg.norm(size * z, axis=0)
+        if not self.loss.smooth:  # at a kink, errors of either sign add to the gap
+            reach += jnp.sum(size * self.s * (z != 0), axis=0)
+        return tol / 30 * abs(self.primal_at(point)) / jnp.sum(walk * reach)
+
+    def _rounding(self, point: Iterate) -> Array:
+        size, walk = self._walk(point.coef)
         unit = 4 * epsilon(self.dtype)
         quadratic = (unit + (4 * epsilon(self.precision)) ** 2) * self.lam * jnp.sum(walk**2)
         return self.risk_rounding(point, unit * size * walk) + quadratic

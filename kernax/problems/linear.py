@@ -94,7 +94,9 @@ class LinearProblem(RiskProblem, Penalised):
         z = self.multipliers(fitted + b)
         return Iterate(w, b, z, fitted, self.adjoint(z))
 
-    def refresh(self, point: Iterate, error_bound: Array | None) -> tuple[Iterate, Array]:
+    def refresh(
+        self, point: Iterate, tol: Real, error_bound: Array | None
+    ) -> tuple[Iterate, Array]:
         w, b, z, *_ = point
         fitted = self.forward(w)
         # The rounding errors of a sum add like a random walk, whose steps are its terms.

@@ -53,6 +53,8 @@ def predict(problem: Problem, solution: Solution, X: Any) -> Array:
     >>> kx.predict(problem, kx.solve(problem), [3.0]).round(6).tolist()
     [3.0]
     """
+    if not hasattr(solution, "coef"):
+        raise TypeError("solution must come from solve, or from certify(problem, coef, intercept).")
     point = as_iterate(problem, coef=solution.coef, intercept=solution.intercept)
     if not isinstance(problem, RiskProblem):
         raise TypeError("predict needs a kernel problem or a linear problem.")

@@ -41,6 +41,11 @@ class RiskProblem(Problem):
     def decision_values(self, coef: Array, X: Any) -> Array:
         """Predictions at a user's new points, without the intercept."""
 
+    @property
+    def smoothness(self) -> Real:
+        """A Lipschitz constant of ℓ′ at these targets."""
+        return self.loss.smoothness_at(self.y)
+
     def weigh(self, values: Array) -> Array:
         """sᵢ·valuesᵢ; a row of zero weight gives 0 even where its value is not finite."""
         return self.s * jnp.where((self.s > 0) | jnp.isfinite(values), values, 0)

@@ -10,4 +10,16 @@ from kernax.solvers.sdca import sdca
 from kernax.solvers.sgd import sgd
 from kernax.solvers.working_set import working_set
 
-__all__ = ["cholesky", "conjugate_gradients", "coordinate_descent", "newton", "primal_dual", "proximal_gradient", "sag", "saga", "sdca", "sgd", "working_set"]
+__all__ = [
+    "cholesky",
+    "conjugate_gradients",
+    "coordinate_descent",
+    "newton",
+    "primal_dual",
+    "proximal_gradient",
+    "sag",
+    "saga",
+    "sdca",
+    "sgd",
+    "working_set",
+]

@@ -64,7 +64,7 @@ def _judge(problem: Problem, point: Iterate, tol: Real) -> Solution:
     valid = record.status != Status.INVALID_INPUT
     for holds, _ in _requirements(problem, point):
         valid &= jnp.all(holds)
-    certificate = audit(problem, record.point)
+    certificate = audit(problem, record.point, tol)
     point, values, rounding = jax.tree.map(lambda a: jnp.where(valid, a, jnp.nan), certificate)
     status = jnp.select(
         [

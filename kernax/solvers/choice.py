@@ -28,5 +28,3 @@ def plan(problem: Problem, solver: Any) -> list[Stage]:
         if stage.when is None:
             stage.solver.check(problem)
     return stages
-
-

@@ -68,7 +68,7 @@ class CoordinateDescent(SingleTarget):
     def step(self, problem: LinearProblem, state: DescentState, key: Array) -> DescentState:
         point, columns, squares = state
         w, t = point.coef, point.fitted + point.intercept
-        lipschitz = problem.loss.smoothness * jnp.where(squares > 0, squares, 1)
+        lipschitz = problem.smoothness * jnp.where(squares > 0, squares, 1)
         coordinates = _coordinates(problem, columns, lipschitz)
         live = jnp.ones(len(w), bool)
         if self.screening:

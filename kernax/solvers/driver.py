@@ -181,16 +181,17 @@ def _step(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Run
 def _judge(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Run:
     record = run.record
     error_bound = solver.fit_to(problem).error_bound(problem, run.state)
-    point, values, rounding = audit(problem, run.point, error_bound)
+    point, values, rounding = audit(problem, run.point, settings.tol, error_bound)
     converged = meets(problem, values, settings.tol, rounding)
     broken = _is_broken(point, values)
 
     misled = abs(values.gap - run.estimate.gap) + rounding > values.gap / 10
     at_floor = values.gap <= 100 * epsilon(problem.dtype) * problem.scale(values)
     for_rounding = misled | at_floor | (solver.patience is not None)
-    # A pass by the solver's own products that fails here must not be taken twice.
     strikes = run.strikes + (for_rounding & ~(values.gap < run.least_gap / 2))
     out_of_steps, struck_out = record.steps >= run.last_step, strikes >= STRIKES
+    if error_bound is not None:  # one that has failed its test is not trusted again
+        struck_out |= ~jnp.isfinite(rounding)
     endless = (out_of_steps | struck_out) & jnp.isinf(values.gap)
     status = jnp.select(
         [converged, broken | endless, out_of_steps, struck_out],

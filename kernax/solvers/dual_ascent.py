@@ -74,7 +74,7 @@ def measure(problem: RiskProblem, rows: Rows, penalty: Convex, accelerate: bool)
         mean, squares, overlap = rows.zero(), rows.squares(), jnp.zeros_like(s)
     # A loss with no bound on its curvature is given a typical one.
     typical = 1 / Smoothing.around(problem, problem.zero()).width
-    curvature = problem.loss.smoothness
+    curvature = problem.smoothness
     curvature = jnp.where(curvature < jnp.inf, curvature, typical).astype(problem.dtype)
 
     lam, spread = penalty.strong_convexity, jnp.sum(s * squares)

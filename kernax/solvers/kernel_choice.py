@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from kernax.core.arrays import DType, is_traced
+from kernax.core.parameters import known
 from kernax.linalg.kernel_system import affordable_rank
 from kernax.linalg.pivoted_cholesky import pivoted_cholesky
 from kernax.losses.piecewise import Squared
@@ -22,7 +23,7 @@ DENSE_RESCUE_ROWS = 8192  # a Newton step on more takes seconds
 
 
 def kernel_plan(problem: KernelProblem) -> list[Stage]:
-    interpolating = not is_traced(problem.lam) and problem.lam == 0
+    interpolating = not is_traced(problem.lam) and bool(known(problem.lam) == 0)
     loss = problem.loss
     family = "ridge" if isinstance(loss, Squared) else "piecewise" if loss.piecewise else "other"
     return list(_plan(len(problem.y), problem.dtype, family, loss.smooth, interpolating))

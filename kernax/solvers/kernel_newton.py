@@ -65,7 +65,9 @@ class KernelNewton(SingleTarget):
         b = smoothing.intercept(problem, fitted, b)
         t = fitted + b
         z, bend = value_and_slope(lambda t: smoothing.multipliers(problem, t), t)
-        w = jnp.where(-bend * abs(curvature.diagonal) > 1e-6 * problem.lam, -bend, 0)
+        # A row is flat if its curvature is lost beside both the penalty's and the other rows'.
+        counts = (-bend * abs(curvature.diagonal) > 1e-6 * problem.lam) | (bend < 1e-6 * bend.min())
+        w = jnp.where(counts, -bend, 0)
         da, db, image = _direction(problem, state, z, w)
 
         def slope(length: Array) -> Array:

@@ -41,7 +41,7 @@ class AverageGradient(Solver, Checked):
 
     def init(self, problem: LinearProblem, start: Iterate, key: Array) -> State:
         frame, size = frame_of(problem)
-        safe = 1 / ((3 if self.unbiased else 1) * problem.loss.smoothness * size)
+        safe = 1 / ((3 if self.unbiased else 1) * problem.smoothness * size)
         step_size = jnp.asarray(safe if self.step_size is None else self.step_size, problem.dtype)
         table = Table(start.dual, start.correlation, start.dual.sum(0))
         return State(start.coef, start.intercept, table, step_size, frame)

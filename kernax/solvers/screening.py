@@ -21,7 +21,7 @@ def surely_zero(problem: LinearProblem, point: Iterate, norms: Array) -> Array:
     point = problem.complete(point)
     primal, _, gap = problem.values(point)
     rounding = 100 * epsilon(problem.dtype) * abs(primal)
-    radius = jnp.sqrt(2 * problem.loss.smoothness * (abs(gap) + rounding))
+    radius = jnp.sqrt(2 * problem.smoothness * (abs(gap) + rounding))
     return abs(point.correlation) + radius * norms < problem.penalty.l1
 
 

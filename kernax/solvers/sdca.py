@@ -127,7 +127,7 @@ class SDCA(SingleTarget):
 
 def _importance(problem: Any, constants: Constants) -> Array:
     """Zhao and Zhang's (2015) odds: 1 + L·sᵢQᵢᵢ if ℓ is L-smooth, and else sᵢ√Qᵢᵢ."""
-    s, Q, L = problem.weights, constants.diagonal, problem.loss.smoothness
+    s, Q, L = problem.weights, constants.diagonal, problem.smoothness
     size = s * jnp.sqrt(Q)
     # A tenth of the draws are even, since a row of zeros still has a slope to find.
     kinked = size + size.mean() / 9 + epsilon(problem.dtype) ** 2

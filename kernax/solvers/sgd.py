@@ -52,7 +52,7 @@ class SGD(Solver):
         params = params_of(problem, start)
         if self.optimizer is None:
             frame, size = frame_of(problem)
-            curvature = (problem.loss.smoothness if problem.loss.smooth else 0) * size
+            curvature = (problem.smoothness if problem.loss.smooth else 0) * size
             if problem.penalty.smooth:
                 curvature += problem.penalty.smoothness - problem.penalty.strong_convexity
             memory = Schedule(jnp.zeros_like(size), curvature, frame)

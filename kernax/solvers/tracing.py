@@ -91,7 +91,7 @@ def _step(
 
 @functools.partial(jax.jit, static_argnames="record")
 def _measure(problem: Problem, solver: Solver, state: Any, record: Recorder | None) -> Trace:
-    point, values, _ = audit(problem, driver.observe(problem, solver, state)[0])
+    point, values, _ = audit(problem, driver.observe(problem, solver, state)[0], tol=1e-10)
     return Trace(*values, record=None if record is None else record(problem, point))
 
 

@@ -39,6 +39,7 @@ class DualState(NamedTuple):
     K: KernelMatrix | Array  # stored if one block holds every row
     linear: Array
     total: Array  # Σz
+    travel: Array  # how far each z has moved in all, which is what rounding errors grow with
     rows: Rows
 
 
@@ -62,7 +63,11 @@ class WorkingSet(SingleTarget):
         if n < 2 * self.size:
             padded = jnp.arange(n + 64 - n % 64)  # room for the slack, in a size that halves well
             K = _zero_from(n, K.take(padded, padded).dense())
-        state = DualState(K, linear, jnp.zeros_like(linear[0]), Rows(box, start.dual, linear))
+        # Nothing is known of the errors in a warm start's products.
+        travel = jnp.where(start.dual == 0, start.dual, jnp.inf)
+        state = DualState(
+            K, linear, jnp.zeros_like(linear[0]), travel, Rows(box, start.dual, linear)
+        )
         return self.resume(problem, state, start)
 
     def resume(self, problem: KernelProblem, state: DualState, exact: Iterate) -> DualState:
@@ -77,12 +82,13 @@ class WorkingSet(SingleTarget):
     def error_bound(self, problem: KernelProblem, state: DualState) -> Array | None:
         if not isinstance(state.K, KernelMatrix):
             return None
-        return state.K.product_error(state.rows.z / problem.lam, problem.diagonal())
+        return state.K.product_error(state.travel / problem.lam, problem.diagonal())
 
     def step(self, problem: KernelProblem, state: DualState, key: Array) -> DualState:
         K, rows = state.K, state.rows
         if isinstance(K, KernelMatrix):
-            return state._replace(rows=self._by_blocks(problem, K, rows, state.total))
+            new = self._by_blocks(problem, K, rows, state.total)
+            return state._replace(rows=new, travel=state.travel + abs(new.z - rows.z))
         n, block = len(rows.z), jnp.arange(len(K))
         z = _solve_block(problem, K, rows, state.total, block, block < n, STEP_REDUCTION, 50)[:n]
         change = jnp.pad(z - rows.z, (0, len(K) - n)).astype(K.dtype)

@@ -9,6 +9,7 @@ import pytest
 
 import kernax as kx
 from kernax import convex, kernels, losses
+from tests import reference
 
 N = 24
 RNG = np.random.default_rng(1)
@@ -191,3 +192,49 @@ def test_a_network_in_warp_trains_through_the_svm_in_one_trace(rng):
         layers, state, value = train(layers, state)
         values.append(value)
     assert values[-1] < 0.6 * values[0]
+
+
+def test_a_row_at_the_origin_moves_the_intercept():
+    def prediction(lam):
+        x, y = np.arange(4.0), [1.0, 3, 2, 5]
+        problem = kx.kernel_problem(kernels.linear(), x, y, losses.squared(), lam, intercept=True)
+        return kx.predict(problem, kx.solve(problem), [5.0])[0]
+
+    # The prediction is 2.75 + 3.5·5.5/(5 + λ).
+    assert jax.jit(jax.grad(prediction))(1.0) == pytest.approx(-3.5 * 5.5 / 36)
+
+
+def test_an_intercept_that_no_row_pins():
+    y = np.sign(TARGETS - np.median(TARGETS))
+
+    def fn(p):
+        kernel = kernels.rbf(p["scale"])
+        problem = kx.kernel_problem(kernel, X, y, losses.hinge(), p["lam"], intercept=True)
+        return outputs(problem, kx.solvers.working_set())  # float32 blocks would blur b
+
+    assert_derivatives(fn, {"scale": 1.0, "lam": 100.0})
+
+
+def test_a_custom_loss_with_kinks_at_some_targets_only():
+    def banded(y, t, weight):
+        return weight * jnp.where((y > 0.4) & (y < 0.9), abs(y - t), (y - t) ** 2 / 2)
+
+    def fn(p):
+        loss = losses.custom(banded, weight=p["weight"])
+        return outputs(kx.kernel_problem(kernels.rbf(), X, TARGETS, loss, 0.1))
+
+    assert_derivatives(fn, {"weight": 1.3}, step=1e-4)
+
+
+def test_an_ill_conditioned_system_is_solved_closely_at_the_default_tolerance(rng):
+    X, y = rng.normal(size=(2100, 5)), rng.normal(size=2100)
+
+    def prediction(y):
+        problem = kx.kernel_problem(kernels.rbf(), X, y, losses.squared(), 1e-3)
+        return kx.predict(problem, kx.solve(problem, kx.solvers.cholesky()), X[:1] + 0.1)[0]
+
+    K, k = reference.rbf(X), reference.rbf(X, X[:1] + 0.1)[:, 0]
+    expected = np.linalg.solve(K + 1e-3 * np.eye(len(X)), k)
+    np.testing.assert_allclose(
+        jax.jit(jax.grad(prediction))(y), expected, atol=1e-3 * expected.max()
+    )

@@ -132,6 +132,8 @@ def test_validity_is_carried_through_the_algebra():
         (lambda: kernels.polynomial(2, offset=-1), "offset"),
         (lambda: kernels.periodic(0), "period"),
         (lambda: kernels.precomputed(np.ones((2, 3))), "square"),
+        (lambda: kernels.periodic([1, 2])([1, 2, 3], [1, 2, 3]), "period has shape"),
+        (lambda: kx.gram(lambda x, y: np.exp(x * y), [1.0]), "jax.numpy"),
         (lambda: kernels.custom(3), "function"),
         (lambda: kx.gram(kernels.rbf([1, 2]), np.ones((2, 3))), "3 features"),
         (lambda: kx.gram(lambda x, y: x * y, np.ones((2, 3))), "scalar"),

@@ -187,3 +187,9 @@ def test_a_rare_label_is_checked():
     loss = L.custom(squared, conjugate=lambda y, u: u * y + u**2 / 2 - (y == 0))
     with pytest.raises(ValueError, match="conjugate does not agree"):
         enforce(loss.target_requirements(np.where(np.arange(40) == 3, 0, Y)))
+
+
+def test_smoothness_is_measured_at_the_problems_own_targets():
+    relative = kx.losses.custom(lambda y, t: (1 - t / y) ** 2)
+    problem = kx.linear_problem([1.0, 2.0], [0.1, 3.0], relative, kx.convex.l2(1.0))
+    assert problem.smoothness == pytest.approx(2 / 0.1**2, rel=0.02)

@@ -195,3 +195,14 @@ def test_trace_runs_exactly_its_steps_eagerly_and_under_jit():
 def test_bad_options(options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         kx.solve(ridge(), **options)
+
+
+def test_objectives_that_underflow_do_not_pass_for_success():
+    with jax.enable_x64(False):
+        solution = kx.solve(ridge(1e-22 * Y))
+    expected = np.linalg.solve(K + 0.1 * np.eye(len(Y)), Y)
+    np.testing.assert_allclose(1e22 * np.asarray(solution.coef), expected, atol=1e-3)
+
+
+def test_a_problem_whose_every_leaf_is_an_array():
+    assert kx.solve(jax.device_put(ridge())).converged

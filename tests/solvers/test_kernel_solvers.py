@@ -181,3 +181,31 @@ def test_a_solver_that_does_not_fit_names_one_that_does():
     huge = kx.kernel_problem(kernels.rbf(), *2 * [np.arange(1e5)], losses.squared(), 0)
     with pytest.raises(ValueError, match="GB each; use solvers.conjugate_gradients"):
         kx.solve(huge)
+
+
+def test_a_warm_start_far_from_the_solution_leaves_no_stale_rows(rng):
+    X = rng.normal(size=(2200, 3))
+    y = np.sign(X[:, 0])
+    X[:, 0] += 0.3 * y
+    first, second = (
+        kx.kernel_problem(kernels.rbf(), X, y, losses.hinge(), lam, intercept=True)
+        for lam in (1, 1e-5)
+    )
+    solution = kx.solve(second, init=kx.solve(first))
+    reference.assert_certified("hinge", reference.rbf(X), y, 1e-5, solution, 1e-6, intercept=True)
+
+
+@pytest.mark.filterwarnings("ignore::kernax.ConvergenceWarning")
+def test_cancellation_in_float64_cannot_flatter_a_gap():
+    x = np.linspace(0, 120, 200)
+    y = np.sign(np.sin(x / 2 + 0.1))
+    for lam in 1e-5, 1e-7, 3e-8:
+        solution = kx.solve(kx.kernel_problem(kernels.rbf(), x, y, losses.hinge(), lam))
+        if solution.converged or lam == 1e-5:
+            reference.assert_certified("hinge", reference.rbf(x), y, lam, solution, 1e-6)
+
+
+def test_rows_at_the_origin_still_pull_on_the_intercept(cancer):
+    X, y = 1e3 * cancer[0] * (np.arange(200) < 4)[:, None], cancer[1]
+    problem = kx.kernel_problem(kernels.linear(), X, y, losses.logistic(), 1, intercept=True)
+    assert kx.solve(problem).steps < 30
