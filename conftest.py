@@ -1,5 +1,6 @@
 """Set-up shared by the tests and the doctests."""
 
+import os
 from pathlib import Path
 
 import jax
@@ -10,6 +11,8 @@ import pytest
 import kernax as kx
 
 jax.config.update("jax_enable_x64", True)
+if "JAX_DISABLE_MOST_OPTIMIZATIONS" not in os.environ:  # the tests spend their time compiling
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(autouse=True)

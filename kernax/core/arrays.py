@@ -114,9 +114,14 @@ def divide(a: Real, b: Real) -> Array:
 
 def owned(tree: Any) -> Any:
     """JAX arrays that later changes to the caller's NumPy arrays cannot reach."""
-    return jax.tree.map(lambda a: _on_device(a.copy()) if isinstance(a, np.ndarray) else a, tree)
+    return jax.tree.map(lambda a: _on_device(a) if isinstance(a, np.ndarray) else a, tree)
 
 
 def _on_device(array: np.ndarray) -> Array:
+    # JAX adopts a buffer that is aligned to 64 bytes, and would copy any other a second time.
+    spare = np.empty(array.nbytes + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    copy = spare[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
     with jax.ensure_compile_time_eval():  # so that it can still be checked inside `jit`
-        return jax.device_put(array)
+        return jax.device_put(copy)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -149,6 +150,12 @@ def observe(problem: Problem, solver: Solver, state: Any) -> tuple[Iterate, Valu
     point = solver.fit_to(problem).read(problem, state)
     if not isinstance(point, Iterate) or point.coef is None and point.dual is None:
         raise TypeError("A solver's read must return kernax.Iterate with coef, dual or both.")
+    shapes = problem.zero()
+    for found, zero in (point.coef, shapes.coef), (point.dual, shapes.dual):
+        if found is not None:
+            chex.assert_shape(
+                found, zero.shape, custom_message="A solver's read has a wrong shape."
+            )
     point = problem.complete(cast(point, problem.dtype))
     point = jax.tree.map(lambda a: jnp.asarray(a, problem.dtype), point)
     return point, problem.values(point)
@@ -159,7 +166,7 @@ def _step(problem: Problem, solver: Solver, run: Run, settings: Settings) -> Run
     state = solver.fit_to(problem).step(problem, run.state, settings.key(steps))
     point, new = observe(problem, solver, state)
     best, noise = run.best, 10 * epsilon(problem.dtype)
-    creep = noise * abs(new.primal) + jnp.fmin(new.gap, abs(new.primal)) / 1e4
+    creep = noise * abs(new.primal) + jnp.fmin(new.gap, abs(new.primal)) / 1e3
     best = Values(
         jnp.where(new.primal + creep < best.primal, new.primal, best.primal),
         jnp.where(new.dual - noise * abs(new.dual) > best.dual, new.dual, best.dual),

@@ -27,7 +27,7 @@ def outputs(problem, solver=None):
 def assert_derivatives(fn, params, step=1e-5, rtol=2e-4):
     """Reverse mode against central differences, for a random probe of each output."""
     rng = np.random.default_rng(0)
-    params = jax.tree.map(jnp.asarray, params)
+    params = {name: np.asarray(value, float) for name, value in params.items()}
 
     @jax.jit
     def pull_back(params, probes):
