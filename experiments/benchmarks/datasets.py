@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets
 
 FILES = {"adult": "adult_train", "california": "california_housing", "protein": "protein_casp"}
 
@@ -29,6 +28,8 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
 
 
 def _without_folder(name: str) -> pd.DataFrame:
+    from sklearn import datasets  # only here, so that it is in no other case's peak memory
+
     X, y = {
         "digits": lambda: datasets.load_digits(return_X_y=True),
         "clusters": lambda: datasets.make_classification(

@@ -28,7 +28,8 @@ def _support_vectors(job: str, loss: str, folder: Path | None, targets: tuple[st
     fastest = [min((r[name] for name in r if "intelex" in name), default=None) for r in ratios]
     summarise("scikit-learn", (r["scikit-learn"] for r in ratios), targets[0])
     summarise("scikit-learn-intelex, in its faster precision", fastest, targets[1])
-    summarise("First call, against scikit-learn", first_calls, "over 1 in every SVM case")
+    if job == "svm":
+        summarise("First call, against scikit-learn", first_calls, "over 1× in every case")
 
 
 def svm(folder: Path | None) -> None:

@@ -65,6 +65,15 @@ def embed(kernel: Kernel, sets: tuple[Points, ...]) -> tuple[Embedded, ...]:
     return sets
 
 
+def without_points(embedded: Embedded) -> Embedded:
+    """Less to store and to gather, for blocks that will never be taken with care."""
+    return jax.tree.map(
+        lambda part: part._replace(points=None) if isinstance(part, Located) else part,
+        embedded,
+        is_leaf=lambda part: isinstance(part, Located),
+    )
+
+
 def block(kernel: Kernel, A: Embedded, B: Embedded, careful: bool) -> Array:
     """k(A, B). Unless `careful`, distances come from ‖a‖² + ‖b‖² − 2a·b, which can cancel."""
     match kernel:

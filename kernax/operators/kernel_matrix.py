@@ -27,7 +27,7 @@ from kernax.core.arrays import (
     tally,
 )
 from kernax.kernels.base import Kernel
-from kernax.operators.blocks import Embedded, block, embed, expansion_error
+from kernax.operators.blocks import Embedded, block, embed, expansion_error, without_points
 from kernax.operators.design import Sparse
 from kernax.operators.sparse_kernels import on_row_numbers
 
@@ -56,7 +56,7 @@ class KernelMatrix(eqx.Module):
             kernel, X, Y = on_row_numbers(kernel, X, Y, _dense_gram)
         sets = embed(kernel, (X,) if Y is None else (X, Y))
         dtype = np.dtype("float32" if rough else dtype)
-        kernel, sets = cast((kernel, sets), dtype)
+        kernel, sets = cast((kernel, without_points(sets) if rough else sets), dtype)
         return KernelMatrix(kernel, sets[0], sets[-1], dtype, rough, ALLOWED_ERROR[dtype.name])
 
     @property
