@@ -73,6 +73,12 @@ def accuracy(tol: Real, dtype: DType) -> Array:
     return jnp.clip(tol, 10 * epsilon(dtype), 2e-6)
 
 
+def settled(x: Array) -> Array:
+    """x, computed once. JAX differentiates a maximum by testing which argument equals the result,
+    and XLA may round x differently in each place that it recomputes it."""
+    return lax.optimization_barrier(x)
+
+
 def balance(above: Array, below: Array) -> Array:
     """The ratio of two arrays' sizes, or 1 if either is zero."""
     ratio = divide(abs(above).max(), abs(below).mean())
@@ -88,11 +94,11 @@ def dual_step(problem: Any, z: Array, t: Array) -> Array:
 def next_dual(problem: Any, z: Array, t: Array, step: Array) -> Array:
     """A map that leaves z as it is just when z is dual to the predictions t."""
     if not isinstance(problem, RiskProblem):
-        return -problem.f.dual().prox(step * t - z, step)
+        return -problem.f.dual().prox(settled(step * t - z), step)
     if _is_smooth(problem.loss):
         return problem.multipliers(t)
     u = _slopes(problem, z, t)
-    return -problem.weigh(problem.loss.conjugate_prox(problem.y, u + step * t, step))
+    return -problem.weigh(problem.loss.conjugate_prox(problem.y, settled(u + step * t), step))
 
 
 def data_term(moving: Any, t: Array, problem: Any, z: Array, step: Array) -> Array:
@@ -105,12 +111,12 @@ def data_term(moving: Any, t: Array, problem: Any, z: Array, step: Array) -> Arr
     if _is_smooth(moving.loss):
         return moving.risk(t)
     u = _slopes(problem, z, lax.stop_gradient(t))
-    nearest = moving.loss.prox(moving.y, t + u / step, 1 / step)
+    nearest = settled(moving.loss.prox(moving.y, settled(t + u / step), 1 / step))
     return moving.risk(nearest) + moving.weigh((t - nearest) * (u + step * (t - nearest) / 2)).sum()
 
 
 def envelope(f: Convex, x: Array, step: Array) -> Array:
-    nearest = f.prox(x, step)
+    nearest = settled(f.prox(settled(x), step))
     return f(nearest) + jnp.sum((x - nearest) ** 2) / (2 * step)
 
 

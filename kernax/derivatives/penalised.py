@@ -25,6 +25,7 @@ from kernax.derivatives.optimality import (
     envelope,
     flattened,
     next_dual,
+    settled,
     solve_symmetric,
 )
 from kernax.linalg.minres import minres
@@ -45,13 +46,15 @@ def penalised_tangents(motion: Motion, point: Iterate, tol: Real) -> tuple[Itera
     t, correlation = fitted + b, problem.adjoint(z)
     sigma, tau = dual_step(problem, z, t), 1 / balance(correlation, w)
     centred = isinstance(problem, LinearProblem) and problem.intercept
-    shifted = w + tau * correlation
+    shifted = settled(w + tau * correlation)
 
     H = jax.linearize(lambda z: next_dual(problem, z, t, sigma), z)[1]
     W = jax.linearize(lambda t: -next_dual(problem, z, t, sigma), t)[1]
     G = jax.linearize(lambda x: g.prox(x, tau), shifted)[1]
     c = motion.rate(lambda moving: next_dual(moving, z, moving.forward(w) + b, sigma))
-    r = motion.rate(lambda moving: moving.regulariser.prox(w + tau * moving.adjoint(z), tau))
+    r = motion.rate(
+        lambda moving: moving.regulariser.prox(settled(w + tau * moving.adjoint(z)), tau)
+    )
     # A trace of give makes a degenerate solution's system solvable.
     rigid = 1 - 10 * epsilon(w.dtype)
 

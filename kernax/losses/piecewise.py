@@ -32,7 +32,11 @@ class DualForm(NamedTuple):
 
     def best(self, r: Real, extra_mu: Real = 0.0) -> Array:
         """The maximising α, where μ + extra_mu is positive."""
-        return jnp.clip((r - self.dead_zone(r)) / (self.mu + extra_mu), self.low, self.high)
+        alpha = (r - self.dead_zone(r)) / (self.mu + extra_mu)
+        # Unlike `clip`, this has a derivative that does not hang on an exact equality.
+        return jnp.where(
+            alpha <= self.low, self.low, jnp.where(alpha >= self.high, self.high, alpha)
+        )
 
 
 class Piecewise(Loss):
