@@ -13,7 +13,7 @@ from kernax.linalg.conjugate_gradients import System
 from kernax.linalg.pivoted_cholesky import pivoted_cholesky
 from kernax.operators.kernel_matrix import KernelMatrix
 
-FACTOR_BYTES = 2**29  # the most that a low-rank factor may take
+FACTOR_BYTES = 2**28  # the most that a low-rank factor may take
 DENSE_BYTES = 2**32  # the most that a stored kernel matrix may take
 
 
